@@ -1,0 +1,54 @@
+"""Saving the run."""
+
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.plugins import TorchCheckpointIO
+
+from fl_lightning import storage
+from fl_lightning.errors import within
+
+
+def last_checkpoint(trainer: Trainer) -> Path:
+    return Path(trainer.default_root_dir, "checkpoints", "last.ckpt")
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Lightning's own overwrites in place when the temporary folder is on another file system."""
+
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
+    ) -> None:
+        storage.save(checkpoint, Path(path))
+
+    def load_checkpoint(self, path: str | Path, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return storage.load(Path(path), "checkpoint", "federation")
+
+
+class RoundCheckpoint(Checkpoint):
+    """Keeps `checkpoints/last.ckpt` up to date, and writes it when the run ends or is stopped.
+
+    Args:
+        every: Rounds between saves.
+    """
+
+    def __init__(self, every: int = 10) -> None:
+        within("checkpoint.every", every, 1)
+        self.every, self._saved = every, -1
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        trainer.strategy.checkpoint_io = AtomicCheckpointIO()
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.global_step % self.every == 0:
+            self._save(trainer)
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.global_step != self._saved:
+            self._save(trainer)
+
+    def _save(self, trainer: Trainer) -> None:
+        trainer.save_checkpoint(last_checkpoint(trainer), weights_only=False)
+        self._saved = trainer.global_step

@@ -1,0 +1,33 @@
+"""Which rank trains and inverts which client."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.strategies import DDPStrategy, StrategyRegistry
+
+
+class UnwrappedDDP(DDPStrategy):
+    """DDP's processes without its wrapper, which would average the clients' gradients."""
+
+    def configure_ddp(self) -> None:
+        pass
+
+
+StrategyRegistry.register("ddp", UnwrappedDDP, override=True)
+
+
+def balanced(costs: Sequence[int], ranks: int) -> list[int]:
+    """Hand out the costliest item first, each to the rank that has least so far."""
+    loads, owners = [0] * ranks, [0] * len(costs)
+    for item in sorted(range(len(costs)), key=lambda item: -costs[item]):
+        owners[item] = loads.index(min(loads))
+        loads[owners[item]] += costs[item]
+    return owners
+
+
+class Placement(Callback):
+    """Assigns clients to ranks, balanced by shard size."""
+
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        pl_module.ranks.assign = balanced

@@ -1,0 +1,90 @@
+"""What every attack shares."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar
+
+import torch
+from torch import Tensor
+
+from fl_lightning import seeding
+from fl_lightning.data.samples import Samples
+from fl_lightning.errors import UserError
+from fl_lightning.state import Stateful
+
+if TYPE_CHECKING:
+    from fl_lightning.federation import Federation
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What the attackers know of this round. Updates cover the trainable parameters only.
+
+    Attributes:
+        honest: `[n - m, d]`, the honest clients' updates.
+        own: `[m, d]`, what the attackers would send if honest. It is zero unless the attack sets
+            `needs_own_updates` or the round has no honest client.
+        theta: The global model, buffers included.
+        attackers: Their client numbers.
+        index: Rounds before this one.
+        seed: Of this round.
+    """
+
+    honest: Tensor
+    own: Tensor
+    theta: Tensor
+    attackers: list[int] = field(default_factory=list)
+    index: int = 0
+    seed: int = 0
+
+    @property
+    def m(self) -> int:
+        return len(self.own)
+
+    @property
+    def n(self) -> int:
+        return len(self.honest) + len(self.own)
+
+    @property
+    def benign(self) -> Tensor:
+        """The honest updates or, where there is none, the attackers' own."""
+        return self.honest if len(self.honest) else self.own
+
+    def generator(self, purpose: str) -> torch.Generator:
+        return seeding.generator(self.seed, purpose, device=self.theta.device)
+
+
+def deviation(rows: Tensor) -> Tensor:
+    """Each coordinate's sample standard deviation; 0 for a single row."""
+    return ((rows - rows.mean(0)).square_().sum(0) / max(1, len(rows) - 1)).sqrt_()
+
+
+class Attack(Stateful, ABC):
+    """A way to poison updates. Implement `craft`."""
+
+    needs_own_updates: ClassVar[bool] = False
+    """Whether the attackers first train honestly."""
+
+    _federation: "Federation | None" = None
+
+    @property
+    def federation(self) -> "Federation":
+        if self._federation is None:
+            raise UserError(f"{type(self).__name__} needs a federation: call its setup() first")
+        return self._federation
+
+    def setup(self, federation: "Federation") -> None:
+        """Called once, before the first round and before any state is loaded."""
+        self._federation = federation
+
+    def observe(self, theta: Tensor, index: int) -> None:
+        """Called every round with the global model, whether or not an attacker was drawn."""
+
+    @abstractmethod
+    def craft(self, known: Knowledge) -> Tensor:
+        """The attackers' updates: `[m, d]`, or `[d]` if all send the same."""
+
+    def success(self, predict: Callable[[Samples], Tensor], test: Samples) -> float | None:
+        """A targeted attack's success rate, for the metrics alone."""
+        return None

@@ -1,0 +1,123 @@
+"""The MNIST family, through torchvision."""
+
+import string
+from abc import abstractmethod
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchvision import datasets
+from torchvision.datasets.mnist import read_image_file, read_label_file
+
+from fl_lightning.data.dataset import Dataset, downloading
+from fl_lightning.data.samples import Batch, Corpus
+from fl_lightning.errors import UserError
+
+
+class _IdxFiles(Dataset):
+    """Images and labels in four IDX files under `root/<name>/raw`."""
+
+    source: Any
+    stems = ("train", "t10k")
+
+    @property
+    @abstractmethod
+    def classes(self) -> list[str]: ...
+
+    def fetch(self, root: Path) -> None:
+        self.source(root, download=True)
+
+    def tidy(self, images: Tensor, labels: Tensor) -> Batch:
+        return images, labels
+
+    def files(self, root: Path) -> list[Path]:
+        folder = root / self.source.__name__ / "raw"
+        kinds = ("images-idx3", "labels-idx1")
+        return [folder / f"{stem}-{kind}-ubyte" for stem in self.stems for kind in kinds]
+
+    def download(self, root: Path) -> None:
+        if missing := [file for file in self.files(root) if not file.is_file()]:
+            names = ", ".join(file.name for file in missing)
+            with downloading(
+                self.source.__name__, f"Put {names}, unpacked, in {missing[0].parent}"
+            ):
+                self.fetch(root)
+
+    def read(self, root: Path) -> Corpus:
+        files = self.files(root)
+        return Corpus.of_images(self._split(*files[:2]), self._split(*files[2:]), self.classes)
+
+    def _split(self, image_file: Path, label_file: Path) -> Batch:
+        images, labels = self.tidy(
+            _read(read_image_file, image_file), _read(read_label_file, label_file)
+        )
+        if len(images) != len(labels) or labels.min() < 0 or labels.max() >= len(self.classes):
+            raise UserError(f"{label_file} does not hold the labels of {image_file}")
+        return images[:, None], labels
+
+
+def _read(reader: Any, file: Path) -> Tensor:
+    try:
+        return reader(str(file))
+    except (OSError, ValueError, TypeError, RuntimeError, AssertionError, KeyError) as error:
+        raise UserError(
+            f"{file} is truncated or not an unpacked IDX file. Put a whole copy there, or delete "
+            "it to have it downloaded"
+        ) from error
+
+
+class MNIST(_IdxFiles):
+    """Handwritten digits (LeCun, Cortes and Burges)."""
+
+    source = datasets.MNIST
+    classes = list(string.digits)
+
+
+class FashionMNIST(_IdxFiles):
+    """Pictures of clothes (Xiao, Rasul and Vollgraf 2017)."""
+
+    source = datasets.FashionMNIST
+    classes = datasets.FashionMNIST.classes
+
+
+class EMNIST(_IdxFiles):
+    """Handwritten digits and letters (Cohen, Afshar, Tapson and van Schaik 2017).
+
+    Args:
+        split: Which of EMNIST's six data sets.
+    """
+
+    source = datasets.EMNIST
+
+    def __init__(
+        self,
+        split: Literal["balanced", "byclass", "bymerge", "digits", "letters", "mnist"] = "balanced",
+    ) -> None:
+        self.split = split
+        self.stems = (f"emnist-{split}-train", f"emnist-{split}-test")
+
+    @property
+    def classes(self) -> list[str]:
+        return [name for name in self.source.classes_split_dict[self.split] if name != "N/A"]
+
+    def fetch(self, root: Path) -> None:
+        for train in (True, False):  # each call looks for its own pair of files only
+            self.source(root, self.split, train=train, download=True)
+
+    def tidy(self, images: Tensor, labels: Tensor) -> Batch:
+        """The files hold the images transposed, and count the letters from 1."""
+        return images.mT, labels - 1 if self.split == "letters" else labels
+
+
+class FashionSample(Dataset):
+    """The 8,000 training and 2,000 test images of Fashion-MNIST that ship with the package."""
+
+    def read(self, root: Path) -> Corpus:
+        with np.load(Path(__file__).parent / "sample" / "fashion.npz") as file:
+            train, test = (
+                (torch.from_numpy(file[f"x_{s}"])[:, None], torch.from_numpy(file[f"y_{s}"]))
+                for s in ("train", "test")
+            )
+        return Corpus.of_images(train, test, FashionMNIST.classes)

@@ -1,0 +1,1 @@
+"""A sample of Fashion-MNIST; LICENSE has its terms and credit."""

@@ -1,0 +1,107 @@
+"""Labelled samples held as tensors."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+Batch = tuple[Tensor, Tensor]
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """Standardises each channel of an image; `mean` and `std` are `[channels, 1, 1]`, of 0 to 1."""
+
+    mean: Tensor
+    std: Tensor
+
+    @classmethod
+    def of(cls, images: Tensor) -> Self:
+        """The statistics of uint8 images `[n, channels, height, width]`."""
+        levels = torch.arange(256, dtype=torch.float64) / 255
+        counts = torch.stack([c.flatten().bincount(minlength=256) for c in images.unbind(1)])
+        share = counts.double() / counts.sum(1, keepdim=True)
+        mean = share @ levels
+        std = (share * (levels - mean[:, None]) ** 2).sum(1).sqrt().clamp_min(1e-3)
+        return cls(mean.float().view(-1, 1, 1), std.float().view(-1, 1, 1))
+
+    @property
+    def black(self) -> Tensor:
+        return -self.mean / self.std
+
+    @property
+    def white(self) -> Tensor:
+        return (1 - self.mean) / self.std
+
+    def standardise(self, images: Tensor) -> Tensor:
+        return images.float().mul_(1 / (255 * self.std)).add_(self.black)
+
+    def restore(self, inputs: Tensor) -> Tensor:
+        """Network inputs as pictures with values from 0 to 1."""
+        return (inputs * self.std + self.mean).clamp(0, 1)
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Inputs and integer labels. Images stay uint8, a quarter of the memory, until taken."""
+
+    inputs: Tensor
+    labels: Tensor
+    pixels: Pixels | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: Tensor | slice) -> Self:
+        if isinstance(index, slice):
+            return replace(self, inputs=self.inputs[index], labels=self.labels[index])
+        index = index.to(self.labels.device, non_blocking=True)
+        return replace(self, inputs=self.inputs.index_select(0, index), labels=self.labels[index])
+
+    def to(self, device: torch.device) -> Self:
+        pixels = self.pixels and Pixels(self.pixels.mean.to(device), self.pixels.std.to(device))
+        return type(self)(self.inputs.to(device), self.labels.to(device), pixels)
+
+    def batch(self) -> Batch:
+        """All the samples, as the network takes them."""
+        if self.pixels and self.inputs.dtype == torch.uint8:
+            return self.pixels.standardise(self.inputs), self.labels
+        return self.inputs, self.labels
+
+    def batches(self, order: Tensor, size: int) -> list[Batch]:
+        inputs, labels = self[order].batch()
+        return list(zip(inputs.split(size), labels.split(size), strict=True))
+
+    def draw(self, steps: int, size: int, generator: torch.Generator) -> list[Batch]:
+        """`steps` equal batches, reshuffling whenever too few samples are left for one."""
+        size = min(size, len(self))
+        usable = len(self) // size * size
+        passes = -(-steps * size // usable)
+        orders = [torch.randperm(len(self), generator=generator)[:usable] for _ in range(passes)]
+        return self.batches(torch.cat(orders)[: steps * size], size)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """A data set as read: its two splits, its class names and, for text, its vocabulary."""
+
+    train: Samples
+    test: Samples
+    classes: list[str]
+    vocabulary: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of_images(cls, train: Batch, test: Batch, classes: list[str]) -> Self:
+        """From uint8 images `[n, channels, height, width]`, standardised by the training split."""
+        pixels = Pixels.of(train[0])
+        splits = [Samples(x.contiguous(), y.long(), pixels) for x, y in (train, test)]
+        return cls(splits[0], splits[1], classes)
+
+    def checksum(self) -> str:
+        digest = hashlib.sha256()
+        for split in (self.train, self.test):
+            digest.update(split.inputs.contiguous().numpy().data)
+            digest.update(split.labels.contiguous().numpy().data)
+        return digest.hexdigest()

@@ -1,0 +1,38 @@
+"""The TD3 agent's part in a round."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tensordict import TensorDict
+from torch import Tensor
+
+from fl_lightning.defenses.adaaggrl.environment import AggregationEnv
+from fl_lightning.rl import TD3, TD3Settings
+from fl_lightning.state import Stateful
+
+
+class Agent(Stateful):
+    stateful = ("learner", "pending")
+
+    def __init__(self, observations: int, actions: int, settings: TD3Settings, seed: int) -> None:
+        self.learner = TD3(observations, actions, settings, seed)
+        self.env = AggregationEnv(observations, actions)
+        self.pending: dict[str, Any] = {}
+
+    def decide(self, observation: Tensor) -> Tensor:
+        """The policy's action, without noise."""
+        return self.learner.act(TensorDict(observation=observation))["action"]
+
+    def explore(
+        self, observation: Tensor, reward: Callable[[Tensor], float]
+    ) -> tuple[Tensor, dict[str, float]]:
+        """Learn from the last round, then try an action. Returns it, its reward and the losses."""
+        self.env.pose(observation, reward)
+        if self.pending:
+            transition = TensorDict(self.pending)
+            transition["next", "observation"] = observation
+            self.learner.remember(transition)
+        losses = self.learner.learn()
+        step = self.env.step(self.learner.act(self.env.reset(), explore=True))
+        self.pending = step.to_dict()
+        return step["action"], {"reward": step["next", "reward"].item(), **losses}

@@ -1,0 +1,70 @@
+"""Frozen extractors that turn reconstructions into feature vectors."""
+
+from abc import ABC, abstractmethod
+from copy import deepcopy
+
+import torch
+from torch import Tensor, nn
+
+from fl_lightning.client import Client
+from fl_lightning.errors import within
+from fl_lightning.execution import Job
+from fl_lightning.layout import last_linear
+from fl_lightning.seeding import generator
+from fl_lightning.server import Server
+from fl_lightning.state import Stateful
+
+
+class Features(Stateful, ABC):
+    @abstractmethod
+    def setup(self, server: Server) -> None: ...
+
+    @abstractmethod
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """`[samples, features]` from `[samples, ...]`."""
+
+
+class HoldoutFeatures(Features):
+    """What enters the last linear layer of the run's network, pre-trained on the holdout.
+
+    Without a holdout the network keeps its random weights. For text, the features are the
+    reconstructed embeddings, averaged over the positions.
+
+    Args:
+        steps: Steps of pre-training.
+    """
+
+    stateful = ("network",)
+
+    def __init__(self, steps: int = 40) -> None:
+        within("defense.features.steps", steps, 0)
+        self.steps = steps
+
+    def setup(self, server: Server) -> None:
+        executor = server.executor
+        if not executor.example[0].is_floating_point():
+            self.network: nn.Module = _MeanOverPositions()
+            return
+        self.network = deepcopy(executor.fast)
+        if len(server.holdout):
+            plain = Client(executor.client.lr, executor.client.batch_size)
+            draw = generator(server.seed, "features")
+            job = Job(server.holdout.draw(self.steps, plain.batch_size, draw), server.seed)
+            theta = executor.layout.flatten(self.network)
+            executor.layout.load(
+                self.network, theta + executor.with_client(plain).train(theta, [job])[0]
+            )
+        self.network.get_submodule(last_linear(self.network)).register_forward_pre_hook(self._note)
+
+    def _note(self, layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        self._seen = inputs[0]
+
+    @torch.no_grad()
+    def __call__(self, inputs: Tensor) -> Tensor:
+        output = self.network(inputs)
+        return vars(self).pop("_seen", output).flatten(1)
+
+
+class _MeanOverPositions(nn.Module):
+    def forward(self, embeddings: Tensor) -> Tensor:
+        return embeddings.mean(1)

@@ -1,0 +1,93 @@
+"""AdaAggRL as published: Wang, Zhang, Wen, Qiu and Guo, AAAI 2025."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from fl_lightning import geometry
+from fl_lightning.defenses.adaaggrl.agent import Agent
+from fl_lightning.defenses.adaaggrl.cues import INVERSION_CUES
+from fl_lightning.defenses.adaaggrl.features import Features
+from fl_lightning.defenses.adaaggrl.shared import AgentDefense
+from fl_lightning.defenses.base import Aggregate
+from fl_lightning.errors import within
+from fl_lightning.rl import TD3Settings
+from fl_lightning.seeding import derive
+from fl_lightning.server import Round, Server
+
+FIRST_VISIT = 0.9
+
+
+def weigh(cues: Tensor, action: Tensor, strikes: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
+    """Eq. 2 and 3: the weights, and each client's new count of strikes.
+
+    The action is a weight for each cue, then the threshold.
+    """
+    scores = cues.double() @ geometry.shares(action[:-1].double())
+    span = scores.max() - scores.min()
+    scaled = geometry.shares((scores - scores.min()) / span if span else torch.ones_like(scores))
+    passed = scaled > scaled.max() * action[-1] if span else scaled > 0
+    strikes = torch.where(passed, strikes - 1, strikes + 1).clamp_min(0)
+    return geometry.shares(scaled * passed * penalty ** -strikes.double()), strikes
+
+
+class AdaAggRLPaper(AgentDefense):
+    """The method as published. It bounds no update's length, so one miss can ruin the model.
+
+    Args:
+        images: Samples reconstructed from each update.
+        steps: Steps of inversion.
+        inversion_lr: Their learning rate.
+        features: The feature extractor; by default `HoldoutFeatures`.
+        without: Cues to switch off, among S_R, S_cl, S_cg and S_lg.
+        penalty: λ; a client's weight is divided by it once for each strike.
+        agent: TD3's settings.
+    """
+
+    cue_names = INVERSION_CUES
+    stateful = ("inversion", "agent", "strikes")
+
+    def __init__(
+        self,
+        images: int = 16,
+        steps: int = 30,
+        inversion_lr: float = 0.05,
+        features: Features | None = None,
+        without: tuple[str, ...] = (),
+        penalty: float = 1 / 0.9,
+        agent: TD3Settings = TD3Settings(),  # noqa: B008
+    ) -> None:
+        super().__init__(images, steps, inversion_lr, features, without)
+        within("defense.penalty", penalty, 1)
+        self.penalty, self.settings = penalty, agent
+        self.strikes: dict[int, int] = {}
+
+    def setup(self, server: Server) -> None:
+        server.require_holdout(self)
+        super().setup(server)
+        cues = len(self.cue_names)
+        self.agent = Agent(server.cohort * cues, cues + 1, self.settings, server.seed)
+
+    def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
+        cues, images = self.invert(updates, round, [derive(round.seed, k) for k in round.clients])
+        cues = cues.nan_to_num(FIRST_VISIT)
+        state = cues * self.enabled
+        strikes = torch.tensor([self.strikes.get(k, 0) for k in round.clients])
+
+        def update(action: Tensor) -> Tensor:
+            return geometry.combine(weigh(state, action, strikes, self.penalty)[0], updates)
+
+        with round.stopwatch("agent"):
+            missing = self.server.cohort - len(updates)
+            observation = torch.nn.functional.pad(state, (0, 0, 0, missing)).flatten()
+            action, figures = self.agent.explore(observation, self.reward(round, update))
+        weights, strikes = weigh(state, action, strikes, self.penalty)
+        self.strikes |= dict(zip(round.clients, strikes.tolist(), strict=True))
+        action = torch.cat([geometry.shares(action[:-1] * self.enabled), action[-1:]])
+        return replace(
+            Aggregate.mean(updates, weights),
+            cues=dict(zip(self.cue_names, cues.T, strict=True)),
+            scalars=figures | self.describe(action),
+            images=images,
+        )

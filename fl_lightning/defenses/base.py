@@ -1,0 +1,98 @@
+"""What every aggregation rule shares."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
+
+import torch
+from torch import Tensor
+
+from fl_lightning import geometry
+from fl_lightning.errors import UserError
+from fl_lightning.server import Round, Server
+from fl_lightning.state import Stateful
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """A rule's answer.
+
+    Attributes:
+        update: `[d]`, to be added to the global model.
+        weights: `[n]` shares that sum to 1, or are all 0 where the round is skipped; None where
+            the rule has no per-client weights. They leave out any limit on an update's length.
+        dropped: `[n]`, True for the updates that were not finite.
+        cues: Named `[n]` measurements, to be logged.
+        scalars: Named figures, to be logged.
+        images: Reconstructions, to be logged.
+    """
+
+    update: Tensor
+    weights: Tensor | None = None
+    dropped: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.bool))
+    cues: dict[str, Tensor] = field(default_factory=dict)
+    scalars: dict[str, float] = field(default_factory=dict)
+    images: Tensor | None = None
+
+    @classmethod
+    def mean(cls, updates: Tensor, scores: Tensor, factors: Tensor | float = 1) -> Self:
+        """The mean in proportion to `scores` of the updates, each scaled by its factor."""
+        weights = geometry.shares(scores.to(updates.device, torch.float64))
+        return cls(geometry.combine(weights * factors, updates), weights.float())
+
+    def among(self, kept: Tensor) -> Self:
+        """From a result for the rows marked in `kept`, the result for all rows."""
+
+        def spread(values: Tensor, fill: float) -> Tensor:
+            whole = values.new_full(kept.shape, fill)
+            return whole.masked_scatter(kept.to(values.device), values)
+
+        return replace(
+            self,
+            weights=None if self.weights is None else spread(self.weights, 0),
+            cues={name: spread(values, torch.nan) for name, values in self.cues.items()},
+        )
+
+
+class Defense(Stateful, ABC):
+    """An aggregation rule. Implement `aggregate`; call the rule itself to use it."""
+
+    clairvoyant: ClassVar[bool] = False
+    """Whether the rule is told who is malicious."""
+
+    _server: Server | None = None
+
+    @property
+    def server(self) -> Server:
+        if self._server is None:
+            raise UserError(f"{type(self).__name__} needs a server: call its setup() first")
+        return self._server
+
+    def setup(self, server: Server) -> None:
+        """Called once, before the first round and before any state is loaded."""
+        self._server = server
+        self.check(server.cohort)
+
+    def check(self, cohort: int) -> None:
+        """Refuse settings that cannot work with this many updates."""
+
+    def __call__(self, updates: Tensor, round: Round | None = None) -> Aggregate:
+        """Aggregate `[n, d]` updates, leaving them unchanged. Non-finite ones get no weight."""
+        if updates.dim() != 2 or not updates.is_floating_point():
+            raise UserError(f"updates must be floats [n, d], not {updates.dtype} {updates.shape}")
+        self.check(len(updates))
+        kept = geometry.finite(updates)
+        rows = kept.nonzero().flatten().tolist()
+        if not rows:
+            return Aggregate(updates.new_zeros(updates.shape[1]), kept.float(), ~kept)
+        finite = updates if len(rows) == len(updates) else updates[kept]
+        result = self.aggregate(finite, (round or Round()).only(rows))
+        return replace(result.among(kept), dropped=~kept)
+
+    @abstractmethod
+    def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
+        """Aggregate one or more finite updates, without changing them."""
+
+    def aggregate_buffers(self, changes: Tensor, weights: Tensor) -> Tensor:
+        """Combine the accepted clients' changes to float buffers, such as BatchNorm statistics."""
+        return geometry.median(changes)

@@ -1,0 +1,20 @@
+"""Mistakes that the user can put right."""
+
+import math
+
+
+class UserError(ValueError):
+    """A bad setting or file. The command line prints its message without a traceback."""
+
+
+def within(name: str, value: float, low: float, high: float = math.inf) -> None:
+    """Refuse a value outside [low, high], NaN and infinity included."""
+    if not (math.isfinite(value) and low <= value <= high):
+        bounds = f"at least {low}" if high == math.inf else f"between {low} and {high}"
+        raise UserError(f"{name} is {value}, but must be {bounds}")
+
+
+def positive(name: str, value: float) -> None:
+    """Refuse a value that is not a finite number above 0."""
+    if not 0 < value < math.inf:
+        raise UserError(f"{name} is {value}, but must be above 0")

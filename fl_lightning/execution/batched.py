@@ -1,0 +1,120 @@
+"""A cohort trained as one batch."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
+from torch.optim.sgd import sgd
+
+from fl_lightning.client import Client
+from fl_lightning.data.samples import Batch
+from fl_lightning.execution.chunks import capacity, measuring_memory
+from fl_lightning.execution.graphs import Graphed
+from fl_lightning.execution.serial import Job, worker
+from fl_lightning.layout import Layout
+
+
+class Unbatchable(Exception):
+    """The client or its network has to run one by one."""
+
+
+class _Step(nn.Module):
+    """`functional_call` calls `forward`, so this makes `training_step` one."""
+
+    def __init__(self, client: Client) -> None:
+        super().__init__()
+        self.client = client
+
+    def forward(self, batch: Batch, index: int) -> Tensor:
+        return self.client.training_step(batch, index)
+
+
+class BatchedTrainer:
+    """Runs the client's own `training_step` under `vmap`, with the settings of its SGD.
+
+    At each step the clients whose batches are of one size go together. Nothing is padded, so any
+    loss and BatchNorm see exactly what they would one by one.
+    """
+
+    def __init__(self, client: Client, network: nn.Module, layout: Layout, example: Batch) -> None:
+        self.layout, self._index = layout, 0
+        self.module = _Step(worker(client, network))
+        self.groups = _sgd_groups(self.module.client)
+        self._counters = {k: b for k, b in network.named_buffers() if k not in layout.spans}
+        # A graph would freeze whatever a subclass computes in Python, such as `batch_idx`.
+        stock = type(client).training_step is Client.training_step
+        self._run = Graphed(self._step) if stock else self._step
+        self.capacity = self._try(layout.flatten(network), example)
+
+    def __call__(self, theta: Tensor, jobs: Sequence[Job]) -> Tensor:
+        """The model that each job ends with. Jobs of like length should be neighbours."""
+        models, velocity = self._start(theta, len(jobs))
+        sizes = [job.sizes for job in jobs]
+        for self._index in range(max(map(len, sizes))):
+            now = [size[self._index] if self._index < len(size) else 0 for size in sizes]
+            for size, run in groupby(range(len(jobs)), now.__getitem__):
+                if size:
+                    members = list(run)
+                    rows = slice(members[0], members[-1] + 1)
+                    batches = zip(*(job.batches[self._index] for job in jobs[rows]), strict=True)
+                    self._run(models[rows], velocity[rows], *map(torch.stack, batches))
+        return models
+
+    def _start(self, theta: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        momentum = any(settings["momentum"] for _, settings in self.groups)
+        return theta.repeat(count, 1), theta.new_zeros(count, self.layout.trainable * momentum)
+
+    def _step(self, models: Tensor, velocity: Tensor, inputs: Tensor, labels: Tensor) -> None:
+        tensors, velocities = self.layout.views(models), self.layout.views(velocity)
+        leaves = {name: tensors[name].detach().requires_grad_() for name in self.layout.parameters}
+        # Copies, because a buffer updated in place would mark the whole of `models` as changed.
+        buffers = {name: tensor.clone() for name, tensor in tensors.items() if name not in leaves}
+        counters = {k: b.expand(len(models), *b.shape).clone() for k, b in self._counters.items()}
+        losses = vmap(self._loss)(leaves | buffers | counters, inputs, labels)
+        found = torch.autograd.grad(losses.sum(), list(leaves.values()), allow_unused=True)
+        gradients = {name: g for name, g in zip(leaves, found, strict=True) if g is not None}
+        for name, buffer in buffers.items():
+            tensors[name].copy_(buffer)
+        for names, settings in self.groups:
+            used = [name for name in names if name in gradients]
+            sgd(
+                [tensors[name] for name in used],
+                [gradients[name] for name in used],
+                [velocities.get(name) for name in used],
+                foreach=False,
+                **settings,
+            )
+
+    def _loss(self, tensors: dict[str, Tensor], inputs: Tensor, labels: Tensor) -> Tensor:
+        named = {f"client.network.{name}": tensor for name, tensor in tensors.items()}
+        return functional_call(self.module, named, ((inputs, labels), self._index))
+
+    def _try(self, theta: Tensor, example: Batch) -> int:
+        """Take a step for one client, to learn whether it can be done and how many would fit."""
+        try:
+            with measuring_memory() as used:
+                self._step(*self._start(theta, 1), *(part[None].clone() for part in example))
+        except Exception as error:  # one by one, a true fault shows again with its own traceback
+            raise Unbatchable(str(error)) from error
+        return capacity(used(), theta.device)
+
+
+def _sgd_groups(client: Client) -> list[tuple[list[str], dict[str, float]]]:
+    """The parameters' names and the settings of each group in the client's optimiser."""
+    if type(client).on_train_start is not Client.on_train_start:
+        raise Unbatchable("the client keeps state of its own through a visit")
+    if any(getattr(m, "padding_idx", None) is not None for m in client.modules()):
+        raise Unbatchable("vmap does not keep every client's padding row fixed")
+    optimizer = client.configure_optimizers()
+    if type(optimizer) is not torch.optim.SGD or any(
+        group["dampening"] for group in optimizer.param_groups
+    ):
+        raise Unbatchable("the optimiser is not plain SGD")
+    names = {p: name for name, p in client.network.named_parameters() if p.requires_grad}
+    keys = ("lr", "momentum", "dampening", "weight_decay", "nesterov", "maximize")
+    return [
+        ([names[p] for p in group["params"] if p in names], {key: group[key] for key in keys})
+        for group in optimizer.param_groups
+    ]

@@ -1,0 +1,38 @@
+"""How many clients to run at once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+T = TypeVar("T")
+
+
+@contextmanager
+def measuring_memory() -> Iterator[Callable[[], int]]:
+    """Yields a function that gives the bytes which autograd has kept for backward passes."""
+    sizes: dict[int, int] = {}
+
+    def note(tensor: Tensor) -> Tensor:
+        storage = tensor.untyped_storage()
+        sizes[storage.data_ptr()] = storage.nbytes()
+        return tensor.detach()
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        yield lambda: sum(sizes.values())
+
+
+def capacity(bytes_each: int, device: torch.device) -> int:
+    """Clients that fit at once. Peak use is about three times what autograd keeps."""
+    budget = 2**27 + 2**26
+    if device.type == "cuda":
+        budget = torch.cuda.get_device_properties(device).total_memory // 8
+    return max(1, budget // max(1, bytes_each))
+
+
+def chunks(items: Sequence[T], most: int) -> list[Sequence[T]]:
+    """The fewest runs of at most `most` items, as even as they can be."""
+    count = -(-len(items) // most)
+    return [items[i * len(items) // count : (i + 1) * len(items) // count] for i in range(count)]

@@ -1,0 +1,42 @@
+"""Sharing a round's work between processes."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, distributed
+
+Assignment = Callable[[Sequence[int], int], list[int]]
+
+
+def in_turn(costs: Sequence[int], ranks: int) -> list[int]:
+    return [item % ranks for item in range(len(costs))]
+
+
+class Ranks:
+    """Every rank runs the same round; the costly parts are divided and their results shared.
+
+    `assign` maps the items' costs and the number of ranks to each item's rank.
+    """
+
+    def __init__(self, rank: int = 0, count: int = 1) -> None:
+        self.rank, self.count = rank, count
+        self.assign: Assignment = in_turn
+
+    def mine(self, costs: Sequence[int]) -> list[int]:
+        """The items that this rank computes."""
+        return [i for i, rank in enumerate(self.assign(costs, self.count)) if rank == self.rank]
+
+    def merge(self, rows: Tensor) -> Tensor:
+        """Fill in the rows that other ranks computed, which are zero here. The sum is exact."""
+        if self.count > 1:
+            distributed.all_reduce(rows)
+        return rows
+
+    def agree(self, tensor: Tensor) -> Tensor:
+        """Rank 0's copy, since GPUs need not round alike."""
+        if self.count > 1:
+            distributed.broadcast(tensor, src=0)
+        return tensor
+
+    def any(self, flag: bool, device: torch.device) -> bool:
+        return bool(self.merge(torch.tensor([int(flag)], device=device)))

@@ -1,0 +1,63 @@
+"""Clients trained one by one: the reference, and the path for whatever cannot be batched."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from fl_lightning.client import Client
+from fl_lightning.data.samples import Batch
+from fl_lightning.errors import UserError
+from fl_lightning.layout import Layout
+from fl_lightning.seeding import seeded
+
+
+@dataclass(frozen=True)
+class Job:
+    """One client's visit: its batches in order, and the seed of its dropout and the like."""
+
+    batches: list[Batch]
+    seed: int = 0
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(labels) for _, labels in self.batches]
+
+
+def worker(client: Client, network: nn.Module) -> Client:
+    """A private copy of the client that trains `network`."""
+    copy = deepcopy(client)
+    copy.network = network
+    return copy.to(next(network.parameters()).device).train()
+
+
+class SerialTrainer:
+    capacity = 1
+
+    def __init__(self, client: Client, network: nn.Module, layout: Layout) -> None:
+        self.client, self.layout = worker(client, deepcopy(network)), layout
+        self._buffers = [buffer.clone() for buffer in self.client.buffers()]
+
+    def __call__(self, theta: Tensor, jobs: Sequence[Job]) -> Tensor:
+        """The model that each job ends with."""
+        return torch.stack([self._visit(theta, job) for job in jobs])
+
+    def _visit(self, theta: Tensor, job: Job) -> Tensor:
+        client = self.client
+        for buffer, start in zip(client.buffers(), self._buffers, strict=True):
+            buffer.copy_(start)
+        self.layout.load(client.network, theta)
+        with seeded(job.seed, "visit"):
+            optimizer: object = client.configure_optimizers()
+            if not isinstance(optimizer, torch.optim.Optimizer):
+                raise UserError(
+                    f"{type(client).__name__}.configure_optimizers must return one optimiser"
+                )
+            client.on_train_start()
+            for index, batch in enumerate(job.batches):
+                optimizer.zero_grad()
+                client.training_step(batch, index).backward()
+                optimizer.step()
+        return self.layout.flatten(client.network)

@@ -1,0 +1,100 @@
+"""The steps of a round, for the real run and for the simulations of it."""
+
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Tensor
+
+from fl_lightning import geometry
+from fl_lightning.attacks.base import Attack, Knowledge, deviation
+from fl_lightning.cohorts import Cohorts, Plan
+from fl_lightning.data import Samples, Shards
+from fl_lightning.defenses.base import Aggregate, Defense
+from fl_lightning.execution import Executor, Job
+from fl_lightning.record import Stopwatch
+from fl_lightning.seeding import derive, generator, seeded
+from fl_lightning.server import Round
+
+
+@dataclass
+class Federation:
+    """The clients, their attacker and the server's rule. The model is passed to each step."""
+
+    executor: Executor
+    shards: Shards
+    cohorts: Cohorts
+    defense: Defense
+    attack: Attack | None = None
+    attack_noise: float = 0.0
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
+
+    def draw(self, index: int) -> Plan:
+        self.stopwatch = Stopwatch()
+        return self.cohorts.draw(index, attack=self.attack is not None)
+
+    def job(self, shard: Samples, client: int, seed: int) -> Job:
+        """A client's visit to `shard`, in the round with this seed."""
+        seed = derive(seed, "client", client)
+        return Job(self.executor.client.batches(shard, generator(seed)), seed)
+
+    def train(self, theta: Tensor, plan: Plan) -> Tensor:
+        """The cohort's honest updates; zero for attackers who have no use for theirs."""
+        everyone = not self.attack or self.attack.needs_own_updates or all(plan.malicious)
+        with self.stopwatch("train"):
+            jobs = [
+                self.job(self.shards[client], client, plan.seed) if everyone or not bad else Job([])
+                for client, bad in zip(plan.clients, plan.malicious, strict=True)
+            ]
+            return self.executor.train(theta, jobs)
+
+    def poison(self, theta: Tensor, plan: Plan, updates: Tensor) -> Tensor:
+        """Replace the attackers' rows. They report buffers that look honest."""
+        if self.attack is None:
+            return updates
+        with self.stopwatch("attack"), seeded(plan.seed, "attack"):
+            self.attack.observe(theta, plan.index)
+            bad = [row for row, malicious in enumerate(plan.malicious) if malicious]
+            good = [row for row, malicious in enumerate(plan.malicious) if not malicious]
+            if not bad:
+                return updates
+            size, attackers = self.executor.layout.trainable, [plan.clients[row] for row in bad]
+            honest, own = updates[good, :size], updates[bad, :size]
+            known = Knowledge(honest, own, theta, attackers, plan.index, plan.seed)
+            crafted = self.attack.craft(known).expand_as(own)
+            if self.attack_noise:
+                noise = torch.empty_like(own).normal_(generator=known.generator("noise"))
+                crafted = crafted + self.attack_noise * deviation(known.benign) * noise
+            updates[bad, :size] = crafted
+            if good and not self.attack.needs_own_updates:
+                updates[bad, size:] = updates[good, size:].mean(0)
+            return updates
+
+    def aggregate(self, theta: Tensor, plan: Plan, updates: Tensor) -> Aggregate:
+        """The defence's result, its update lengthened by the buffers' changes."""
+        round = Round(
+            clients=plan.clients,
+            sizes=[len(self.shards.indices[client]) for client in plan.clients],
+            theta=theta,
+            malicious=plan.malicious if self.defense.clairvoyant else [],
+            index=plan.index,
+            seed=derive(plan.seed, "defense"),
+            stopwatch=self.stopwatch,
+        )
+        size = self.executor.layout.trainable
+        with self.stopwatch("defense"), seeded(round.seed):
+            result = self.defense(updates[:, :size], round)
+            buffers = self._buffers(updates[:, size:], result)
+        return replace(result, update=torch.cat([result.update, buffers]))
+
+    def _buffers(self, changes: Tensor, result: Aggregate) -> Tensor:
+        if changes.shape[1]:
+            weights = (~result.dropped).float() if result.weights is None else result.weights
+            accepted = (weights > 0).to(changes.device) & geometry.finite(changes)
+            if accepted.any():
+                return self.defense.aggregate_buffers(changes[accepted], weights[accepted])
+        return changes.new_zeros(changes.shape[1])
+
+    def apply(self, theta: Tensor, result: Aggregate) -> Tensor:
+        """The next global model. One that overflows is discarded."""
+        model = self.executor.ranks.agree(theta + result.update)
+        return model if geometry.finite(model[None]) else theta

@@ -1,0 +1,196 @@
+"""The LightningModule that runs the rounds."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+from torch import nn
+from torchmetrics.functional.classification import multiclass_accuracy
+
+from fl_lightning import networks
+from fl_lightning.attacks.base import Attack
+from fl_lightning.client import Client
+from fl_lightning.cohorts import Cohorts, Plan
+from fl_lightning.data import FederatedData
+from fl_lightning.defenses.base import Aggregate, Defense
+from fl_lightning.errors import UserError, within
+from fl_lightning.execution import Executor, Ranks
+from fl_lightning.federation import Federation
+from fl_lightning.record import Record
+from fl_lightning.seeding import seeded
+from fl_lightning.server import Server
+
+
+class FederatedLoop(LightningModule):
+    """Federated training under attack. One epoch of the Trainer is one round.
+
+    Args:
+        network: The global model, or a class or function that builds it.
+        defense: The server's aggregation rule.
+        attack: What malicious clients do; None makes everybody honest.
+        client: Local training; by default `Client()`.
+        clients_per_round: The size of the cohort.
+        malicious_fraction: The share of all clients that the attacker controls.
+        attackers_per_round: A fixed number of attackers in each cohort; by default whoever is drawn.
+        attack_start: Clean rounds before the attack begins.
+        attack_probability: The chance that the attackers strike in a round.
+        attack_noise: Independent noise on each poisoned update, in honest standard deviations.
+        batched: False trains and inverts one client at a time, with the network's own layers.
+        seed: What all of the run's randomness is derived from.
+    """
+
+    network: nn.Module
+    federation: Federation
+    record: Record
+
+    def __init__(
+        self,
+        network: nn.Module | Callable[..., nn.Module],
+        defense: Defense,
+        attack: Attack | None = None,
+        client: Client | None = None,
+        clients_per_round: int = 10,
+        malicious_fraction: float = 0.2,
+        attackers_per_round: int | None = None,
+        attack_start: int = 0,
+        attack_probability: float = 1.0,
+        attack_noise: float = 0.0,
+        batched: bool = True,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        within("model.attack_noise", attack_noise, 0)
+        self.automatic_optimization = False
+        self.defense, self.attack, self.attack_noise = defense, attack, attack_noise
+        self.batched, self.seed, self.rounds = batched, seed, 0
+        self.ranks = Ranks()
+        self._blueprints = network, client or Client()  # in a tuple, so not submodules
+        self._cohorts = partial(
+            Cohorts,
+            clients_per_round=clients_per_round,
+            malicious_fraction=malicious_fraction,
+            attackers_per_round=attackers_per_round,
+            attack_start=attack_start,
+            attack_probability=attack_probability,
+            seed=seed,
+        )
+
+    @property
+    def data(self) -> FederatedData:
+        return self.trainer.datamodule  # type: ignore[attr-defined]
+
+    def setup(self, stage: str) -> None:
+        if self.trainer.precision != "32-true":
+            raise UserError(f"trainer.precision is {self.trainer.precision}, but must be 32-true")
+        if hasattr(self, "federation"):
+            return
+        device, (network, client) = self.trainer.strategy.root_device, self._blueprints
+        self.ranks.rank, self.ranks.count = self.trainer.global_rank, self.trainer.world_size
+        cohorts = self._cohorts(self.data.clients)
+        shards = self.data.divide(self.seed, device)
+        self.test_set = self.data.corpus.test.to(device)
+        example = shards.samples[: client.batch_size].batch()
+        with seeded(self.seed, "network"), torch.inference_mode(False), torch.enable_grad():
+            if not isinstance(network, nn.Module):
+                network = networks.build(network, self.data.corpus)
+            self.network = client.extend(network.to(device), example).to(device)
+            executor = Executor(self.network, client, example, self.batched, self.ranks)
+            if executor.outputs < shards.classes:
+                raise UserError(
+                    f"the network has {executor.outputs} outputs for {shards.classes} classes"
+                )
+            self.federation = Federation(
+                executor, shards, cohorts, self.defense, self.attack, self.attack_noise
+            )
+            shard = (len(shards.samples) - len(shards.holdout)) / len(shards)
+            steps = client.epochs * int(-(-shard // client.batch_size))
+            server = Server(executor, shards.holdout, cohorts.clients_per_round, steps, self.seed)
+            self.defense.setup(server)
+            if self.attack:
+                self.attack.setup(self.federation)
+
+    def training_step(self, tick: int, batch_idx: int) -> dict[str, Record]:
+        federation, layout = self.federation, self.federation.executor.layout
+        theta = layout.flatten(self.network)
+        plan = federation.draw(self.rounds)
+        updates = federation.train(theta, plan)
+        updates = federation.poison(theta, plan, updates)
+        result = federation.aggregate(theta, plan, updates)
+        layout.load(self.network, federation.apply(theta, result))
+        return {"record": self._close(plan, result)}
+
+    def _close(self, plan: Plan, result: Aggregate) -> Record:
+        self.rounds += 1
+        self.optimizers().step()  # type: ignore[union-attr]
+        self.record = Record(
+            round=self.rounds,
+            clients=plan.clients,
+            malicious=plan.malicious,
+            weights=None if result.weights is None else result.weights.tolist(),
+            dropped=result.dropped.tolist(),
+            cues={name: values.tolist() for name, values in result.cues.items()},
+            scalars=dict(result.scalars),
+            images=result.images,
+            seconds=self.federation.stopwatch.seconds,
+        )
+        self._log(self.record.figures())
+        return self.record
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        """An idle optimiser. Stepping it makes the Trainer's `global_step` count the rounds."""
+        return torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=0)
+
+    def evaluate(self) -> dict[str, float]:
+        """The global model's figures on the test set."""
+        executor, labels = self.federation.executor, self.test_set.labels
+        predict = partial(executor.predict, executor.layout.flatten(self.network))
+        logits = predict(self.test_set)
+        accuracy = multiclass_accuracy(logits.argmax(1), labels, average="micro")
+        figures = {
+            "test_accuracy": round(accuracy.item(), 6),
+            "test_loss": nn.functional.cross_entropy(logits, labels).item(),
+        }
+        success = self.attack.success(predict, self.test_set) if self.attack else None
+        return figures if success is None else figures | {"attack_success_rate": success}
+
+    def on_train_epoch_start(self) -> None:
+        self._cadence = self.trainer.check_val_every_n_epoch
+        if self.rounds + 1 == self.trainer.max_epochs:  # the last round is always evaluated
+            self.trainer.check_val_every_n_epoch = 1
+
+    def on_train_epoch_end(self) -> None:
+        self.trainer.check_val_every_n_epoch = self._cadence
+
+    def validation_step(self, tick: int, batch_idx: int) -> None:
+        with self.federation.stopwatch("evaluate"):
+            figures = self.evaluate()
+        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
+            self.record.scalars |= figures
+        self._log(figures)
+
+    def test_step(self, tick: int, batch_idx: int) -> None:
+        self._log(self.evaluate())
+
+    def _log(self, figures: dict[str, float]) -> None:
+        """For EarlyStopping, ModelCheckpoint and the Trainer's loggers, with rounds as steps."""
+        figures = figures | {"step": self.rounds} if self.loggers else figures
+        self.log_dict({name: float(value) for name, value in figures.items()}, batch_size=1)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["federation"] = {
+            "rounds": self.rounds,
+            "data_sha256": self.data.checksum,
+            "defense": self.defense.state_dict(),
+            "attack": self.attack.state_dict() if self.attack else {},
+        }
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        saved = checkpoint["federation"]
+        if saved["data_sha256"] != self.data.checksum:
+            raise UserError(f"the data under {self.data.root} is not what the checkpoint ran on")
+        self.rounds = saved["rounds"]
+        self.defense.load_state_dict(saved["defense"])
+        if self.attack:
+            self.attack.load_state_dict(saved["attack"])

@@ -1,0 +1,72 @@
+"""What happened in a round."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+
+class Stopwatch:
+    """Seconds by phase. A phase inside another counts towards both."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def __call__(self, phase: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        self.seconds[phase] = self.seconds.get(phase, 0) + time.perf_counter() - start
+
+
+@dataclass
+class Record:
+    """A round, for the callbacks to turn into logs, files and pictures.
+
+    Attributes:
+        round: Counted from 1.
+        clients: The cohort; the lists below are in its order.
+        malicious: Who sent a poisoned update.
+        weights: Each client's share, or None under a rule that gives none.
+        dropped: Whose update was not finite.
+        cues: What the defence measured of each client.
+        scalars: Figures of the round as a whole.
+        images: Reconstructions `[clients, images, channels, height, width]` of the finite updates.
+        seconds: Wall time by phase.
+    """
+
+    round: int
+    clients: list[int]
+    malicious: list[bool]
+    weights: list[float] | None
+    dropped: list[bool]
+    cues: dict[str, list[float]] = field(default_factory=dict)
+    scalars: dict[str, float] = field(default_factory=dict)
+    images: Tensor | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def excluded(self) -> list[bool]:
+        return self.dropped if self.weights is None else [w == 0 for w in self.weights]
+
+    def figures(self) -> dict[str, float]:
+        """The scalars, with how well the weights told the attackers from the honest."""
+        figures: dict[str, float] = {
+            "attackers": sum(self.malicious),
+            "excluded": sum(self.excluded),
+            "non_finite": sum(self.dropped),
+            "skipped": int(all(self.excluded)),
+        }
+        if self.weights is not None:
+            rows = list(zip(self.malicious, self.weights, strict=True))
+            figures |= {
+                "attacker_weight_share": sum(w for bad, w in rows if bad),
+                "true_positives": sum(bad and w == 0 for bad, w in rows),
+                "false_positives": sum(not bad and w == 0 for bad, w in rows),
+            }
+        return self.scalars | figures

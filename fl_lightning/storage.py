@@ -1,0 +1,64 @@
+"""Files that are whole or absent, and that run no code when loaded."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import torch
+
+from fl_lightning.errors import UserError
+
+FORMAT_VERSION = 1
+_VERSION_KEY = "fl_lightning_format"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole and on the disk."""
+    partial = path.with_name(path.name + ".tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except (OSError, RuntimeError) as error:  # torch.save reports a full disk as the latter
+        cause = error.__context__ if isinstance(error.__context__, OSError) else error
+        raise UserError(f"cannot write {path}: {cause}") from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def save(contents: dict[str, Any], path: Path) -> None:
+    """Write tensors and plain containers, marked with the format's version."""
+    with replacing(path) as file:
+        torch.save(contents | {_VERSION_KEY: FORMAT_VERSION}, file)
+
+
+def load(path: Path, kind: str, key: str) -> dict[str, Any]:
+    """Read what `save` wrote. `kind` names it in errors, and it must hold `key`."""
+    try:
+        contents = torch.load(path, map_location="cpu", weights_only=True)
+    except FileNotFoundError as error:
+        raise UserError(f"there is no {kind} at {path}") from error
+    except Exception as error:  # a damaged file fails in many ways
+        raise UserError(f"{path} is truncated, unreadable or not a {kind}") from error
+    if not isinstance(contents, dict) or not isinstance(contents.get(_VERSION_KEY), int):
+        raise UserError(f"{path} is not a {kind} of fl_lightning")
+    if contents[_VERSION_KEY] > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format {contents[_VERSION_KEY]}, but this version reads up to "
+            f"{FORMAT_VERSION}; upgrade fl_lightning"
+        )
+    if key not in contents:
+        raise UserError(f"{path} is not a {kind}")
+    return contents
