@@ -37,6 +37,13 @@ class Federation:
         seed = derive(seed, "client", client)
         return Job(self.executor.client.batches(shard, generator(seed)), seed)
 
+    def attackers_data(self, count: int) -> Samples:
+        """Up to `count` samples, drawn from all the attackers' shards."""
+        own = [self.shards.indices[client] for client in self.cohorts.attackers().tolist()]
+        pool = torch.cat([self.shards.indices[0][:0], *own])
+        order = torch.randperm(len(pool), generator=generator(self.cohorts.seed, "pool"))
+        return self.shards.samples[pool[order[:count]]]
+
     def train(self, theta: Tensor, plan: Plan) -> Tensor:
         """The cohort's honest updates; zero for attackers who have no use for theirs."""
         everyone = not self.attack or self.attack.needs_own_updates or all(plan.malicious)

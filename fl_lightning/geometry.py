@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 
-def _blocks(rows: Tensor) -> tuple[Tensor, ...]:
+def blocks(rows: Tensor) -> tuple[Tensor, ...]:
     """Blocks of columns, on a CPU small enough to stay in its cache."""
     numbers = 2**19 if rows.is_cpu else 2**25
     return rows.split(max(256, numbers // max(1, len(rows))), dim=1)
@@ -32,7 +32,7 @@ def norms(rows: Tensor) -> Tensor:
 def gram(rows: Tensor) -> Tensor:
     """All inner products, in float64."""
     products = rows.new_zeros(len(rows), len(rows), dtype=torch.float64)
-    for block in _blocks(rows):
+    for block in blocks(rows):
         wide = block.double()
         products.addmm_(wide, wide.T)
     return products
@@ -80,6 +80,10 @@ def clip_factors(lengths: Tensor, limit: float | Tensor) -> Tensor:
     return torch.where(lengths > limit, limit / lengths, 1)
 
 
+def clip(rows: Tensor, limit: float) -> Tensor:
+    return rows * clip_factors(norms(rows), limit).to(rows)[:, None]
+
+
 def combine(coefficients: Tensor, rows: Tensor) -> Tensor:
     """Σ coefficient · row."""
     return coefficients.to(rows) @ rows
@@ -89,7 +93,7 @@ def middle_mean(rows: Tensor, trim: int) -> Tensor:
     """For each column, the mean without its `trim` smallest and `trim` largest values."""
     kept = len(rows) - 2 * trim
     equal = rows.new_full((kept,), 1 / kept)
-    return torch.cat([equal @ sort(block)[trim : trim + kept] for block in _blocks(rows)])
+    return torch.cat([equal @ sort(block)[trim : trim + kept] for block in blocks(rows)])
 
 
 def median(rows: Tensor) -> Tensor:
@@ -103,3 +107,8 @@ def sort(rows: Tensor) -> Tensor:
     if rows.is_cpu:  # NumPy sorts with vector instructions, several times faster than torch
         return torch.from_numpy(np.sort(rows.detach().numpy(), axis=0))
     return rows.sort(0).values
+
+
+def lowest(scores: Tensor, count: int) -> Tensor:
+    """Marks the `count` lowest scores along the last axis; ties go to the lowest index."""
+    return scores.argsort(stable=True).argsort() < count

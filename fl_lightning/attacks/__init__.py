@@ -1,8 +1,18 @@
 """Poisoning attacks, one a file."""
 
+from fl_lightning.attacks.alie import ALIE
+from fl_lightning.attacks.backdoor import Backdoor
 from fl_lightning.attacks.base import Knowledge, Attack
 from fl_lightning.attacks.eb import EB
+from fl_lightning.attacks.gaussian import Gaussian
 from fl_lightning.attacks.ipm import IPM
-from fl_lightning.attacks.lmp import LMP
+from fl_lightning.attacks.label_flip import LabelFlip
+from fl_lightning.attacks.lmp import LMP, LMPPartial
+from fl_lightning.attacks.lmp_krum import LMPKrum
+from fl_lightning.attacks.mimic import Mimic
+from fl_lightning.attacks.min_max import MinMax, MinSum
+from fl_lightning.attacks.mpaf import MPAF
+from fl_lightning.attacks.sign_flip import SignFlip
+from fl_lightning.attacks.targeted_eb import TargetedEB
 
-__all__ = ["Attack", "EB", "IPM", "Knowledge", "LMP"]
+__all__ = ['ALIE', 'Attack', 'Backdoor', 'EB', 'Gaussian', 'IPM', 'Knowledge', 'LMP', 'LMPKrum', 'LMPPartial', 'LabelFlip', 'MPAF', 'Mimic', 'MinMax', 'MinSum', 'SignFlip', 'TargetedEB']

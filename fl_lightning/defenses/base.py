@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -57,8 +57,11 @@ class Aggregate:
 class Defense(Stateful, ABC):
     """An aggregation rule. Implement `aggregate`; call the rule itself to use it."""
 
-    clairvoyant: ClassVar[bool] = False
+    clairvoyant: bool = False
     """Whether the rule is told who is malicious."""
+
+    follows_clients: bool = False
+    """Whether the rule needs each row to be one known client's."""
 
     _server: Server | None = None
 
@@ -82,12 +85,15 @@ class Defense(Stateful, ABC):
             raise UserError(f"updates must be floats [n, d], not {updates.dtype} {updates.shape}")
         self.check(len(updates))
         kept = geometry.finite(updates)
+        return replace(self.aggregate_some(updates, round or Round(), kept), dropped=~kept)
+
+    def aggregate_some(self, updates: Tensor, round: Round, kept: Tensor) -> Aggregate:
+        """Aggregate the rows marked in `kept`. With none, the model stays as it is."""
         rows = kept.nonzero().flatten().tolist()
         if not rows:
-            return Aggregate(updates.new_zeros(updates.shape[1]), kept.float(), ~kept)
-        finite = updates if len(rows) == len(updates) else updates[kept]
-        result = self.aggregate(finite, (round or Round()).only(rows))
-        return replace(result.among(kept), dropped=~kept)
+            return Aggregate(updates.new_zeros(updates.shape[1]), kept.float())
+        some = updates if len(rows) == len(updates) else updates[kept]
+        return self.aggregate(some, round.only(rows)).among(kept)
 
     @abstractmethod
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:

@@ -12,7 +12,7 @@ from fl_lightning.server import Round
 class Oracle(FedAvg):
     """FedAvg over the round's honest clients, being told who they are."""
 
-    clairvoyant = True
+    clairvoyant = follows_clients = True
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
         if not round.malicious:

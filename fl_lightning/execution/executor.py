@@ -40,7 +40,7 @@ class Executor:
     ) -> None:
         self.client, self.example, self.batched = client, example, batched
         self.ranks, self.layout = ranks or Ranks(), Layout(network)
-        self.network = deepcopy(network).eval()
+        self.network, self.device = deepcopy(network).eval(), example[0].device
         try:
             with torch.no_grad():
                 self.outputs = self.network(example[0][:2]).shape[-1]

@@ -7,8 +7,10 @@ from torch import nn
 
 from fl_lightning.data.samples import Corpus
 from fl_lightning.networks.cnn import CNN
+from fl_lightning.networks.resnet import ResNet18
+from fl_lightning.networks.textcnn import TextCNN
 
-__all__ = ["CNN", "FROM_DATA", "build"]
+__all__ = ["CNN", "FROM_DATA", "ResNet18", "TextCNN", "build"]
 
 FROM_DATA = ("num_classes", "input_shape", "vocabulary_size")
 

@@ -20,6 +20,7 @@ class AgentDefense(Defense):
     """Inverts the updates, and has an agent choose a weight for each cue and a threshold."""
 
     cue_names: ClassVar[tuple[str, ...]]
+    follows_clients = True
     agent: Agent
 
     def __init__(

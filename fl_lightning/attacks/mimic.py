@@ -1,0 +1,12 @@
+"""Mimic: Karimireddy, He and Jaggi, ICLR 2022."""
+
+from torch import Tensor
+
+from fl_lightning.attacks.base import Attack, Knowledge
+
+
+class Mimic(Attack):
+    """All attackers copy the honest client with the lowest number, to give its data undue weight."""
+
+    def craft(self, known: Knowledge) -> Tensor:
+        return known.benign[0].clone()

@@ -1,0 +1,36 @@
+"""Model poisoning by fake clients: Cao and Gong, CVPR Workshops 2022."""
+
+from copy import deepcopy
+from typing import TYPE_CHECKING
+
+from torch import Tensor
+
+from fl_lightning.attacks.base import Attack, Knowledge
+from fl_lightning.errors import positive
+from fl_lightning.seeding import seeded
+
+if TYPE_CHECKING:
+    from fl_lightning.federation import Federation
+
+
+class MPAF(Attack):
+    """u = λ(θ_b − θ), towards one fixed, randomly initialised model θ_b. It needs no data.
+
+    Args:
+        scale: λ.
+    """
+
+    def __init__(self, scale: float = 1e6) -> None:
+        positive("attack.scale", scale)
+        self.scale = scale
+
+    def setup(self, federation: "Federation") -> None:
+        super().setup(federation)
+        network = deepcopy(federation.executor.network).cpu()
+        with seeded(federation.cohorts.seed, "mpaf"):
+            for module in network.modules():
+                getattr(module, "reset_parameters", lambda: None)()
+        self.base = federation.executor.layout.flatten(network).to(federation.executor.device)
+
+    def craft(self, known: Knowledge) -> Tensor:
+        return self.scale * (self.base - known.theta)[: known.own.shape[1]]

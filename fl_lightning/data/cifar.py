@@ -1,0 +1,32 @@
+"""CIFAR-10, through torchvision."""
+
+from pathlib import Path
+
+import torch
+from torchvision import datasets
+
+from fl_lightning.data.dataset import Dataset, downloading
+from fl_lightning.data.samples import Corpus
+from fl_lightning.errors import UserError
+
+
+class CIFAR10(Dataset):
+    """Small colour photographs (Krizhevsky 2009)."""
+
+    def download(self, root: Path) -> None:
+        if not (root / datasets.CIFAR10.base_folder).is_dir():
+            with downloading("CIFAR10", f"Put {datasets.CIFAR10.filename} in {root}"):
+                datasets.CIFAR10(root, download=True)
+
+    def read(self, root: Path) -> Corpus:
+        try:
+            splits = [datasets.CIFAR10(root, train=train) for train in (True, False)]
+        except RuntimeError as error:  # torchvision checks each file's MD5 before unpickling it
+            raise UserError(
+                f"a file in {root / datasets.CIFAR10.base_folder} is missing or damaged. Delete "
+                f"that folder to have it unpacked again from {datasets.CIFAR10.filename}"
+            ) from error
+        train, test = (
+            (torch.from_numpy(s.data).permute(0, 3, 1, 2), torch.tensor(s.targets)) for s in splits
+        )
+        return Corpus.of_images(train, test, splits[0].classes)

@@ -1,0 +1,81 @@
+"""The Large Movie Review Dataset: Maas et al., ACL 2011."""
+
+import re
+import tarfile
+import zlib
+from pathlib import Path
+
+from torchvision.datasets.utils import download_url
+
+from fl_lightning.data.dataset import Dataset, downloading
+from fl_lightning.data.samples import Corpus
+from fl_lightning.data.tables import read_columns
+from fl_lightning.data.text import Labelled, text_corpus
+from fl_lightning.errors import UserError, within
+
+_ARCHIVE, _SPLITS = "aclImdb_v1.tar.gz", ("train", "test")
+_LABELS = {"0": 0, "neg": 0, "negative": 0, "1": 1, "pos": 1, "positive": 1}
+
+
+class IMDB(Dataset):
+    """`train.csv` and `test.csv` with columns `text` and `label`, or else the official archive.
+
+    They lie in the root's folder `imdb`, or in the root itself.
+
+    Args:
+        words: The size of the vocabulary.
+        length: Words that a review is cut or padded to.
+    """
+
+    url = f"https://ai.stanford.edu/~amaas/data/sentiment/{_ARCHIVE}"
+
+    def __init__(self, words: int = 20_000, length: int = 200) -> None:
+        within("data.dataset.words", words, 1)
+        within("data.dataset.length", length, 5, 100_000)
+        self.words, self.length = words, length
+
+    def _find(self, root: Path) -> Path | None:
+        files = (f / name for f in (root / "imdb", root) for name in ("train.csv", _ARCHIVE))
+        return next((file for file in files if file.is_file()), None)
+
+    def download(self, root: Path) -> None:
+        if self._find(root) is None:
+            folder, partial = root / "imdb", _ARCHIVE + ".tmp"
+            with downloading("IMDB", f"Put {_ARCHIVE}, or train.csv and test.csv, in {folder}"):
+                (folder / partial).unlink(missing_ok=True)
+                download_url(self.url, folder, partial)
+                (folder / partial).replace(folder / _ARCHIVE)
+
+    def read(self, root: Path) -> Corpus:
+        file = self._find(root) or root / "imdb" / _ARCHIVE
+        if file.name == _ARCHIVE:
+            train, test = _from_archive(file)
+        else:
+            train, test = (_from_csv(file.with_stem(split)) for split in _SPLITS)
+        return text_corpus(train, test, ["negative", "positive"], self.words, self.length)
+
+
+def _from_csv(file: Path) -> Labelled:
+    texts, labels = read_columns(file, ("text", "label"))
+    keys = [label.lower().removesuffix(".0") for label in labels]
+    for row, key in enumerate(keys):
+        if key not in _LABELS:
+            raise UserError(f"{file}: review {row + 1} has label {key!r}; use {', '.join(_LABELS)}")
+    return texts, [_LABELS[key] for key in keys]
+
+
+def _from_archive(file: Path) -> list[Labelled]:
+    """The reviews in the order of their numbers, read without unpacking anything."""
+    reviews: dict[str, list[tuple[int, int, str]]] = {split: [] for split in _SPLITS}
+    try:
+        with tarfile.open(file) as archive:
+            for member in archive:
+                match = re.fullmatch(r"aclImdb/(train|test)/(neg|pos)/(\d+)_\d+\.txt", member.name)
+                if match and (text := archive.extractfile(member)):
+                    reviews[match[1]].append((int(match[3]), _LABELS[match[2]], text.read().decode()))
+    except (OSError, EOFError, zlib.error, tarfile.TarError) as error:
+        raise UserError(f"{file} is missing or damaged; delete it to have it downloaded") from error
+    if not all(reviews.values()):
+        raise UserError(f"{file} does not hold aclImdb/train and aclImdb/test")
+    ordered = [sorted(rows) for rows in reviews.values()]
+    return [([row[2] for row in rows], [row[1] for row in rows]) for rows in ordered]

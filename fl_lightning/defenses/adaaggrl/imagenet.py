@@ -1,0 +1,48 @@
+"""Features from a ResNet18 trained on ImageNet."""
+
+import torch
+from torch import Tensor, nn
+from torchvision.models import resnet18
+from torchvision.transforms.functional import normalize
+
+from fl_lightning.defenses.adaaggrl.features import Features
+from fl_lightning.errors import UserError, within
+from fl_lightning.server import Server
+
+_MODEL, _FILE = "timm/resnet18.a1_in1k", "model.safetensors"
+_MEAN, _STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+
+
+class ImageNetFeatures(Features):
+    """The 512 pooled features of timm's `resnet18.a1_in1k`, fetched from Hugging Face once.
+
+    Args:
+        weights: A local safetensors file to use instead.
+        size: The side that images are scaled to.
+    """
+
+    def __init__(self, weights: str | None = None, size: int = 64) -> None:
+        within("defense.features.size", size, 1)
+        self.weights, self.size = weights, size
+
+    def setup(self, server: Server) -> None:
+        from huggingface_hub import hf_hub_download
+        from safetensors.torch import load_file
+
+        if server.holdout.pixels is None:
+            raise UserError("ImageNetFeatures needs images")
+        self.pixels, self.network = server.holdout.pixels, resnet18()
+        try:
+            self.network.load_state_dict(load_file(self.weights or hf_hub_download(_MODEL, _FILE)))
+        except Exception as error:  # the hub's client, safetensors and torch each have their own
+            raise UserError(
+                f"cannot load {self.weights or _MODEL} ({type(error).__name__}). Fetch {_FILE} from "
+                f"https://huggingface.co/{_MODEL} and pass it as --defense.features.weights"
+            ) from error
+        self.network.fc = nn.Identity()
+        self.network.to(server.executor.device).eval()
+
+    @torch.no_grad()
+    def __call__(self, inputs: Tensor) -> Tensor:
+        images = nn.functional.interpolate(self.pixels.restore(inputs), self.size, mode="bilinear")
+        return self.network(normalize(images.expand(-1, 3, -1, -1), _MEAN, _STD))

@@ -1,0 +1,44 @@
+"""TextCNN: Kim, EMNLP 2014."""
+
+import torch
+from torch import Tensor, nn
+
+from fl_lightning.errors import UserError, within
+
+_WIDTHS = (3, 4, 5)
+
+
+class TextCNN(nn.Module):
+    """Convolutions of widths 3, 4 and 5 over word embeddings, and their maxima over positions.
+
+    Args:
+        embedding: Numbers for each word; they start at random.
+        filters: For each width.
+        dropout: Before the last layer.
+    """
+
+    def __init__(
+        self,
+        embedding: int = 100,
+        filters: int = 100,
+        dropout: float = 0.5,
+        num_classes: int = 2,
+        vocabulary_size: int = 20_002,
+    ) -> None:
+        super().__init__()
+        if not vocabulary_size:
+            raise UserError("network TextCNN needs a text data set")
+        within("network.embedding", embedding, 1)
+        within("network.filters", filters, 1)
+        within("network.dropout", dropout, 0, 1)
+        self.embedding = nn.Embedding(vocabulary_size, embedding, padding_idx=0)
+        with torch.no_grad():  # at unit scale, SGD at the clients' rate overshoots
+            self.embedding.weight *= 0.25
+        self.convolutions = nn.ModuleList(nn.Conv1d(embedding, filters, w) for w in _WIDTHS)
+        self.dropout = nn.Dropout(dropout)
+        self.classifier = nn.Linear(len(_WIDTHS) * filters, num_classes)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        words = self.embedding(tokens).mT.contiguous()
+        peaks = [convolution(words).max(-1).values for convolution in self.convolutions]
+        return self.classifier(self.dropout(torch.cat(peaks, 1).relu()))
