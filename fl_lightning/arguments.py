@@ -1,17 +1,17 @@
-"""Between the user's words and LightningCLI: shipped configs, resumed runs and short errors."""
+"""Between the user's words and LightningCLI: shipped configs and resumed runs."""
 
 import secrets
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import yaml
 from jsonargparse import Namespace
 from lightning.pytorch.cli import LightningArgumentParser
-from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from fl_lightning import storage
 from fl_lightning.errors import UserError
@@ -19,12 +19,6 @@ from fl_lightning.errors import UserError
 # Settings that do not change what a run computes.
 _FREE = ("trainer.", "checkpoint.", "tensorboard.", "data.root")
 _OF_ONE_CALL = ("config", "out", "ckpt_path", "weights_only", "verbose")
-
-
-class Parser(LightningArgumentParser):
-    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        """Leave out the pages of usage."""
-        raise UserError(message) from ex
 
 
 @dataclass(frozen=True)
@@ -36,7 +30,7 @@ class Resumed:
 
     @property
     def home(self) -> Path | None:
-        """The run's folder, if this is its last checkpoint; an older one would lose rounds there."""
+        """The run's folder, if this is its last checkpoint; an older one would lose rounds."""
         path = self.path.resolve()
         return path.parent.parent if path.parts[-2:] == ("checkpoints", "last.ckpt") else None
 
@@ -67,7 +61,7 @@ def expand(args: list[str]) -> tuple[list[str], Resumed | None]:
         for word in (arg.split("=", 1) if arg.startswith(("--config=", "--ckpt_path=")) else [arg])
     ]
     resumed = None
-    for place, (option, value) in enumerate(zip(words, words[1:], strict=False), 1):
+    for place, (option, value) in enumerate(pairwise(words), 1):
         if option in ("-c", "--config"):
             words[place] = _config_file(value)
         elif option == "--ckpt_path":
@@ -98,13 +92,3 @@ def settings(parser: LightningArgumentParser, config: Namespace) -> str:
 
 def new_folder() -> Path:
     return Path("runs", time.strftime("%Y-%m-%d_%H-%M-%S_") + secrets.token_hex(2))
-
-
-def mistake(error: BaseException | None) -> str | None:
-    """The message of the user's mistake behind an error, or None where it is not one."""
-    message = None
-    while error:
-        if isinstance(error, UserError | MisconfigurationException):
-            message = str(error)
-        error = error.__cause__
-    return message

@@ -9,15 +9,19 @@ from pkgutil import resolve_name
 from typing import Any
 
 import torch
+from jsonargparse import auto_cli
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from torch import nn
 
 from fl_lightning import Client, FederatedData, FederatedLoop, UserError, arguments, networks
+from fl_lightning.alternation import alternate
 from fl_lightning.attacks import Attack
 from fl_lightning.defenses import Defense
 from fl_lightning.execution.tuning import tune_process
+from fl_lightning.mistakes import Parser, mistake
+from fl_lightning.pretraining.command import train_policy
 
 TRAINER_DEFAULTS = {
     "max_epochs": 500,
@@ -34,7 +38,7 @@ def _callback(name: str) -> Any:
 
 
 class CLI(LightningCLI):
-    """Federated learning under poisoning attacks."""
+    """Federated learning under poisoning attacks. More commands: alternate, train-policy."""
 
     def __init__(self, args: list[str]) -> None:
         args, self.resumed = arguments.expand(args)
@@ -58,7 +62,7 @@ class CLI(LightningCLI):
         return {name: LightningCLI.subcommands()[name] for name in ("fit", "test")}
 
     def init_parser(self, **kwargs: Any) -> LightningArgumentParser:
-        parser = arguments.Parser(**kwargs)
+        parser = Parser(**kwargs)
         parser.add_argument(
             "-c", "--config", action="config", help="A YAML file, or a shipped one."
         )
@@ -121,7 +125,19 @@ class CLI(LightningCLI):
             if options["enable_progress_bar"] is not False:
                 callbacks.append(_callback("RoundProgress")())
             options["default_root_dir"] = out
-        return Trainer(**options | {"callbacks": callbacks})
+        try:
+            return Trainer(**options | {"callbacks": callbacks})
+        except ValueError as error:
+            raise UserError(f"trainer: {error}") from error
+
+
+def _run(args: list[str]) -> None:
+    if args[:1] == ["alternate"]:
+        alternate(args[1:], lambda words: not CLI(words).trainer.should_stop)
+    elif args[:1] == ["train-policy"]:
+        auto_cli(train_policy, args[1:], as_positional=False, prog="fl-lightning train-policy")
+    else:
+        CLI(args)
 
 
 def main(args: list[str] | None = None) -> None:
@@ -133,9 +149,9 @@ def main(args: list[str] | None = None) -> None:
     warnings.filterwarnings("ignore", ".*LeafSpec")
     tune_process()
     try:
-        CLI(sys.argv[1:] if args is None else args)
+        _run(sys.argv[1:] if args is None else args)
     except (ValueError, MisconfigurationException) as error:
-        if (mistake := arguments.mistake(error)) is None:
+        if (message := mistake(error)) is None:
             raise
-        print(f"error: {mistake}", file=sys.stderr)
+        print(f"error: {message}", file=sys.stderr)
         raise SystemExit(2) from None

@@ -21,16 +21,20 @@ class Client(LightningModule):
         lr: Learning rate.
         batch_size: Samples a step; a shard's last batch may be smaller.
         epochs: Passes over the shard each visit.
+        steps: The most steps a visit, if the passes are to be cut short.
     """
 
     network: nn.Module
 
-    def __init__(self, lr: float = 0.05, batch_size: int = 64, epochs: int = 1) -> None:
+    def __init__(
+        self, lr: float = 0.05, batch_size: int = 64, epochs: int = 1, steps: int | None = None
+    ) -> None:
         super().__init__()
         positive("client.lr", lr)
         within("client.batch_size", batch_size, 1)
         within("client.epochs", epochs, 1)
-        self.lr, self.batch_size, self.epochs = lr, batch_size, epochs
+        within("client.steps", 1 if steps is None else steps, 1)
+        self.lr, self.batch_size, self.epochs, self.steps = lr, batch_size, epochs, steps
 
     def extend(self, network: nn.Module, example: Batch) -> nn.Module:
         """The network to federate. Override it to add trainable parts of the client's own."""
@@ -39,7 +43,16 @@ class Client(LightningModule):
     def batches(self, shard: Samples, generator: torch.Generator) -> list[Batch]:
         """One visit's batches, in order."""
         orders = [torch.randperm(len(shard), generator=generator) for _ in range(self.epochs)]
-        return [batch for order in orders for batch in shard.batches(order, self.batch_size)]
+        most = self.steps_on(len(shard))
+        passes = (
+            shard.batches(order[: most * self.batch_size], self.batch_size) for order in orders
+        )
+        return [batch for batches in passes for batch in batches][:most]
+
+    def steps_on(self, samples: int) -> int:
+        """The steps of a visit to a shard of this size."""
+        whole = self.epochs * -(-samples // self.batch_size)
+        return min(whole, self.steps or whole)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.network(inputs)

@@ -1,6 +1,8 @@
 """The steps of a round, for the real run and for the simulations of it."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -13,7 +15,7 @@ from fl_lightning.defenses.base import Aggregate, Defense
 from fl_lightning.execution import Executor, Job
 from fl_lightning.record import Stopwatch
 from fl_lightning.seeding import derive, generator, seeded
-from fl_lightning.server import Round
+from fl_lightning.server import Round, Server
 
 
 @dataclass
@@ -28,9 +30,21 @@ class Federation:
     attack_noise: float = 0.0
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
+    def start(self) -> None:
+        """Introduce the defence and the attack to the federation."""
+        self.unused_defense = deepcopy(self.defense)  # for simulations to start from
+        client, sizes = self.executor.client, [len(shard) for shard in self.shards.indices]
+        steps = client.steps_on(round(sum(sizes) / len(sizes)))
+        cohort, seed = self.cohorts.clients_per_round, self.cohorts.seed
+        self.defense.setup(Server(self.executor, self.shards.holdout, cohort, steps, seed))
+        if self.attack:
+            self.attack.setup(self)
+
     def draw(self, index: int) -> Plan:
         self.stopwatch = Stopwatch()
-        return self.cohorts.draw(index, attack=self.attack is not None)
+        return self.cohorts.draw(
+            index, self.attack is not None and index >= self.attack.quiet_rounds
+        )
 
     def job(self, shard: Samples, client: int, seed: int) -> Job:
         """A client's visit to `shard`, in the round with this seed."""
@@ -66,7 +80,8 @@ class Federation:
                 return updates
             size, attackers = self.executor.layout.trainable, [plan.clients[row] for row in bad]
             honest, own = updates[good, :size], updates[bad, :size]
-            known = Knowledge(honest, own, theta, attackers, plan.index, plan.seed)
+            preview = partial(self._preview, theta, plan, updates)
+            known = Knowledge(honest, own, theta, attackers, plan.index, plan.seed, preview)
             crafted = self.attack.craft(known).expand_as(own)
             if self.attack_noise:
                 noise = torch.empty_like(own).normal_(generator=known.generator("noise"))
@@ -75,6 +90,17 @@ class Federation:
             if good and not self.attack.needs_own_updates:
                 updates[bad, size:] = updates[good, size:].mean(0)
             return updates
+
+    def _preview(self, theta: Tensor, plan: Plan, updates: Tensor, crafted: Tensor) -> Tensor:
+        bad, updates = torch.tensor(plan.malicious, device=updates.device), updates.clone()
+        updates[bad, : crafted.shape[1]] = crafted
+        before = deepcopy(self.defense.state_dict())
+        weights = self.aggregate(theta, plan, updates).weights
+        self.defense.load_state_dict(before)
+        if weights is None:
+            return crafted.new_ones(len(crafted))
+        accepted = weights[~bad & (weights > 0)]
+        return geometry.ratio(weights[bad], accepted.mean() if len(accepted) else weights.max())
 
     def aggregate(self, theta: Tensor, plan: Plan, updates: Tensor) -> Aggregate:
         """The defence's result, its update lengthened by the buffers' changes."""

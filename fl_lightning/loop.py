@@ -20,7 +20,6 @@ from fl_lightning.execution import Executor, Ranks
 from fl_lightning.federation import Federation
 from fl_lightning.record import Record
 from fl_lightning.seeding import seeded
-from fl_lightning.server import Server
 
 
 class FederatedLoop(LightningModule):
@@ -33,7 +32,7 @@ class FederatedLoop(LightningModule):
         client: Local training; by default `Client()`.
         clients_per_round: The size of the cohort.
         malicious_fraction: The share of all clients that the attacker controls.
-        attackers_per_round: A fixed number of attackers in each cohort; by default whoever is drawn.
+        attackers_per_round: A fixed number of attackers a round; by default whoever is drawn.
         attack_start: Clean rounds before the attack begins.
         attack_probability: The chance that the attackers strike in a round.
         attack_noise: Independent noise on each poisoned update, in honest standard deviations.
@@ -42,6 +41,7 @@ class FederatedLoop(LightningModule):
     """
 
     network: nn.Module
+    data: FederatedData
     federation: Federation
     record: Record
 
@@ -77,24 +77,23 @@ class FederatedLoop(LightningModule):
             seed=seed,
         )
 
-    @property
-    def data(self) -> FederatedData:
-        return self.trainer.datamodule  # type: ignore[attr-defined]
-
     def setup(self, stage: str) -> None:
         if self.trainer.precision != "32-true":
             raise UserError(f"trainer.precision is {self.trainer.precision}, but must be 32-true")
-        if hasattr(self, "federation"):
-            return
-        device, (network, client) = self.trainer.strategy.root_device, self._blueprints
-        self.ranks.rank, self.ranks.count = self.trainer.global_rank, self.trainer.world_size
-        cohorts = self._cohorts(self.data.clients)
-        shards = self.data.divide(self.seed, device)
-        self.test_set = self.data.corpus.test.to(device)
+        if not hasattr(self, "federation"):
+            self.ranks.rank, self.ranks.count = self.trainer.global_rank, self.trainer.world_size
+            self.assemble(self.trainer.datamodule, self.trainer.strategy.root_device)  # type: ignore[attr-defined]
+
+    def assemble(self, data: FederatedData, device: torch.device) -> None:
+        """Build the network and the federation on data that has been read."""
+        self.data, (network, client) = data, self._blueprints
+        cohorts = self._cohorts(data.clients)
+        shards = data.divide(self.seed, device)
+        self.test_set = data.corpus.test.to(device)
         example = shards.samples[: client.batch_size].batch()
         with seeded(self.seed, "network"), torch.inference_mode(False), torch.enable_grad():
             if not isinstance(network, nn.Module):
-                network = networks.build(network, self.data.corpus)
+                network = networks.build(network, data.corpus)
             self.network = client.extend(network.to(device), example).to(device)
             executor = Executor(self.network, client, example, self.batched, self.ranks)
             if executor.outputs < shards.classes:
@@ -104,12 +103,7 @@ class FederatedLoop(LightningModule):
             self.federation = Federation(
                 executor, shards, cohorts, self.defense, self.attack, self.attack_noise
             )
-            shard = (len(shards.samples) - len(shards.holdout)) / len(shards)
-            steps = client.epochs * int(-(-shard // client.batch_size))
-            server = Server(executor, shards.holdout, cohorts.clients_per_round, steps, self.seed)
-            self.defense.setup(server)
-            if self.attack:
-                self.attack.setup(self.federation)
+            self.federation.start()
 
     def training_step(self, tick: int, batch_idx: int) -> dict[str, Record]:
         federation, layout = self.federation, self.federation.executor.layout

@@ -44,7 +44,7 @@ def save(contents: dict[str, Any], path: Path) -> None:
         torch.save(contents | {_VERSION_KEY: FORMAT_VERSION}, file)
 
 
-def load(path: Path, kind: str, key: str) -> dict[str, Any]:
+def load(path: Path, kind: str, key: str = _VERSION_KEY) -> dict[str, Any]:
     """Read what `save` wrote. `kind` names it in errors, and it must hold `key`."""
     try:
         contents = torch.load(path, map_location="cpu", weights_only=True)

@@ -2,16 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from torch import Tensor
 
 from fl_lightning.attacks.base import Attack, Knowledge
 from fl_lightning.data import Batch, Samples
 from fl_lightning.errors import UserError, positive, within
-
-if TYPE_CHECKING:
-    from fl_lightning.federation import Federation
+from fl_lightning.federation import Federation
 
 
 class Backdoor(Attack):
@@ -34,7 +31,7 @@ class Backdoor(Attack):
         positive("attack.scale", 1 if scale is None else scale)
         self.target, self.share, self.patch, self.scale = target, share, patch, scale
 
-    def setup(self, federation: "Federation") -> None:
+    def setup(self, federation: Federation) -> None:
         super().setup(federation)
         if (pixels := federation.shards.samples.pixels) is None:
             raise UserError("attack Backdoor needs images")

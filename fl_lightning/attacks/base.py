@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -29,6 +29,8 @@ class Knowledge:
         attackers: Their client numbers.
         index: Rounds before this one.
         seed: Of this round.
+        preview: Given poisoned updates `[m, d]`, the weight that the real defence would give each,
+            as a multiple of an accepted honest client's.
     """
 
     honest: Tensor
@@ -37,6 +39,7 @@ class Knowledge:
     attackers: list[int] = field(default_factory=list)
     index: int = 0
     seed: int = 0
+    preview: Callable[[Tensor], Tensor] = lambda crafted: crafted.new_ones(len(crafted))
 
     @property
     def m(self) -> int:
@@ -63,8 +66,11 @@ def deviation(rows: Tensor) -> Tensor:
 class Attack(Stateful, ABC):
     """A way to poison updates. Implement `craft`."""
 
-    needs_own_updates: ClassVar[bool] = False
+    needs_own_updates: bool = False
     """Whether the attackers first train honestly."""
+
+    quiet_rounds: int = 0
+    """Rounds in which the attack only watches."""
 
     _federation: "Federation | None" = None
 

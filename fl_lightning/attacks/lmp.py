@@ -18,21 +18,23 @@ class LMP(Attack):
     Args:
         b: The value is drawn between the extreme and b times it, or a b-th of it. By default 5 on
             models and 2 on updates.
-        on: `models` is the AdaAggRL paper's form: one draw for all, against the median change, and
+        form: `models` is the AdaAggRL paper's: one draw for all, against the median change, and
             a weight whose median change is 0 becomes 0. `updates` is far milder: a draw for each
             attacker, against the mean change.
     """
 
     needs_own_updates = True
 
-    def __init__(self, b: float | None = None, on: Literal["models", "updates"] = "models") -> None:
-        self.b = {"models": 5.0, "updates": 2.0}[on] if b is None else b
+    def __init__(
+        self, b: float | None = None, form: Literal["models", "updates"] = "models"
+    ) -> None:
+        self.b = {"models": 5.0, "updates": 2.0}[form] if b is None else b
         within("attack.b", self.b, 1)
-        self.on = on
+        self.form = form
 
     def craft(self, known: Knowledge) -> Tensor:
         updates = torch.cat([known.honest, known.own])
-        if self.on == "models":
+        if self.form == "models":
             origin, way, draws = known.theta[: updates.shape[1]], geometry.median(updates), 1
         else:
             origin, way, draws = updates.new_zeros(()), updates.mean(0), known.m
@@ -43,7 +45,7 @@ class LMP(Attack):
 
 
 class LMPPartial(Attack):
-    """u = μ − ρσ · sign(μ), with ρ drawn from [3, 4], and μ and σ from the attackers' own updates."""
+    """u = μ − ρσ · sign(μ), with ρ drawn from [3, 4], and μ and σ from the attackers' updates."""
 
     needs_own_updates = True
 

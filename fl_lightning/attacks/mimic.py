@@ -6,7 +6,7 @@ from fl_lightning.attacks.base import Attack, Knowledge
 
 
 class Mimic(Attack):
-    """All attackers copy the honest client with the lowest number, to give its data undue weight."""
+    """All attackers copy the honest client with the lowest number, to give it undue weight."""
 
     def craft(self, known: Knowledge) -> Tensor:
         return known.benign[0].clone()

@@ -34,7 +34,9 @@ class _WithinSpread(Attack):
             p = mean.sign() if self.perturbation == "sign" else geometry.unit(mean)
         products = geometry.gram(torch.cat([known.benign - mean, geometry.unit(p)[None]]))
         honest = products[:-1, :-1]
-        reach = self.largest(geometry.squared_distances(honest), honest.diagonal(), products[-1, :-1])
+        reach = self.largest(
+            geometry.squared_distances(honest), honest.diagonal(), products[-1, :-1]
+        )
         return mean - geometry.ratio(reach, geometry.norms(p)).clamp(0, 20).to(p) * p
 
 

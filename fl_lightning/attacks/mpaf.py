@@ -1,16 +1,13 @@
 """Model poisoning by fake clients: Cao and Gong, CVPR Workshops 2022."""
 
 from copy import deepcopy
-from typing import TYPE_CHECKING
 
 from torch import Tensor
 
 from fl_lightning.attacks.base import Attack, Knowledge
 from fl_lightning.errors import positive
+from fl_lightning.federation import Federation
 from fl_lightning.seeding import seeded
-
-if TYPE_CHECKING:
-    from fl_lightning.federation import Federation
 
 
 class MPAF(Attack):
@@ -24,7 +21,7 @@ class MPAF(Attack):
         positive("attack.scale", scale)
         self.scale = scale
 
-    def setup(self, federation: "Federation") -> None:
+    def setup(self, federation: Federation) -> None:
         super().setup(federation)
         network = deepcopy(federation.executor.network).cpu()
         with seeded(federation.cohorts.seed, "mpaf"):

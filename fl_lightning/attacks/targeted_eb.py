@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -12,10 +11,8 @@ from torch.nn.functional import cross_entropy
 from fl_lightning.attacks.base import Attack, Knowledge
 from fl_lightning.data import Samples
 from fl_lightning.errors import positive, within
+from fl_lightning.federation import Federation
 from fl_lightning.seeding import generator
-
-if TYPE_CHECKING:
-    from fl_lightning.federation import Federation
 
 
 class TargetedEB(Attack):
@@ -35,7 +32,7 @@ class TargetedEB(Attack):
         within("attack.steps", steps, 1)
         self.samples, self.lr, self.steps = samples, lr, steps
 
-    def setup(self, federation: "Federation") -> None:
+    def setup(self, federation: Federation) -> None:
         super().setup(federation)
         chosen, classes = federation.attackers_data(self.samples), federation.shards.classes
         draw = generator(federation.cohorts.seed, "targets")

@@ -11,10 +11,9 @@ from fl_lightning.data.samples import Batch, Corpus, Pixels, Samples
 
 __all__ = [
     "CIFAR10",
-    "IMDB",
-    "ImageFolder",
     "EMNIST",
     "IID",
+    "IMDB",
     "MNIST",
     "Batch",
     "Corpus",
@@ -23,6 +22,7 @@ __all__ = [
     "FashionMNIST",
     "FashionSample",
     "FederatedData",
+    "ImageFolder",
     "Partition",
     "Pixels",
     "Samples",

@@ -32,7 +32,9 @@ class ImageFolder(Dataset):
         return Corpus.of_images(self._split(train, classes), self._split(test, classes), classes)
 
     def _split(self, files: dict[str, list[Path]], classes: list[str]) -> Batch:
-        pairs = [(file, label) for label, name in enumerate(classes) for file in files.get(name, [])]
+        pairs = [
+            (file, label) for label, name in enumerate(classes) for file in files.get(name, [])
+        ]
         images = np.stack([self._pixels(file) for file, _ in pairs])
         labels = torch.tensor([label for _, label in pairs])
         return torch.from_numpy(images).permute(0, 3, 1, 2), labels

@@ -72,7 +72,9 @@ def _from_archive(file: Path) -> list[Labelled]:
             for member in archive:
                 match = re.fullmatch(r"aclImdb/(train|test)/(neg|pos)/(\d+)_\d+\.txt", member.name)
                 if match and (text := archive.extractfile(member)):
-                    reviews[match[1]].append((int(match[3]), _LABELS[match[2]], text.read().decode()))
+                    reviews[match[1]].append(
+                        (int(match[3]), _LABELS[match[2]], text.read().decode())
+                    )
     except (OSError, EOFError, zlib.error, tarfile.TarError) as error:
         raise UserError(f"{file} is missing or damaged; delete it to have it downloaded") from error
     if not all(reviews.values()):

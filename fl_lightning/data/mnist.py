@@ -72,7 +72,10 @@ class MNIST(_IdxFiles):
     """Handwritten digits (LeCun, Cortes and Burges)."""
 
     source = datasets.MNIST
-    classes = list(string.digits)
+
+    @property
+    def classes(self) -> list[str]:
+        return list(string.digits)
 
 
 class FashionMNIST(_IdxFiles):

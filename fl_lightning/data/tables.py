@@ -8,12 +8,18 @@ from fl_lightning.errors import UserError
 
 
 def read_columns(file: Path, names: Sequence[str]) -> list[list[str]]:
-    """The named columns, as stripped text. Headers match in any case, and blank rows are skipped."""
+    """The named columns, as stripped text. Headers match in any case; blank rows are skipped."""
     import pandas as pd  # slow to import
 
     try:
         table = pd.read_csv(
-            file, sep=None, engine="python", encoding="utf-8-sig", dtype=str, header=None, na_filter=False
+            file,
+            sep=None,
+            engine="python",
+            encoding="utf-8-sig",
+            dtype=str,
+            header=None,
+            na_filter=False,
         )
     except UnicodeDecodeError as error:
         raise UserError(f"{file} is not UTF-8 text; save it as CSV UTF-8") from error

@@ -21,7 +21,9 @@ def tokens(text: str, length: int) -> list[str]:
     return text.lower().replace("<br />", " ").translate(_BREAKS).split(None, length)[:length]
 
 
-def text_corpus(train: Labelled, test: Labelled, classes: list[str], words: int, length: int) -> Corpus:
+def text_corpus(
+    train: Labelled, test: Labelled, classes: list[str], words: int, length: int
+) -> Corpus:
     """The vocabulary is padding, unknown, and the commonest words of the training split."""
     splits = [[tokens(text, length) for text in texts] for texts, _ in (train, test)]
     common = Counter(chain.from_iterable(splits[0])).most_common(words)
@@ -31,7 +33,9 @@ def text_corpus(train: Labelled, test: Labelled, classes: list[str], words: int,
     def encode(texts: list[list[str]], labels: Sequence[int]) -> Samples:
         rows = np.zeros((len(texts), length), dtype=np.int64)
         filled = np.arange(length) < np.array([len(text) for text in texts])[:, None]
-        rows[filled] = np.fromiter(map(numbers.get, chain.from_iterable(texts), repeat(1)), np.int64)
+        rows[filled] = np.fromiter(
+            map(numbers.get, chain.from_iterable(texts), repeat(1)), np.int64
+        )
         return Samples(torch.from_numpy(rows), torch.tensor(labels))
 
     return Corpus(encode(splits[0], train[1]), encode(splits[1], test[1]), classes, vocabulary)

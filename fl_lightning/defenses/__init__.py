@@ -5,7 +5,7 @@ from fl_lightning.defenses.base import Aggregate, Defense
 from fl_lightning.defenses.bulyan import Bulyan
 from fl_lightning.defenses.centered_clipping import CenteredClipping
 from fl_lightning.defenses.chain import Chain
-from fl_lightning.defenses.clipping import Clipping, ClippedMedian
+from fl_lightning.defenses.clipping import ClippedMedian, Clipping
 from fl_lightning.defenses.dnc import DnC
 from fl_lightning.defenses.fedavg import FedAvg
 from fl_lightning.defenses.feddefender import FedDefender
@@ -18,9 +18,41 @@ from fl_lightning.defenses.geometric_median import GeometricMedian
 from fl_lightning.defenses.krum import Krum, MultiKrum
 from fl_lightning.defenses.median import Median
 from fl_lightning.defenses.oracle import Oracle
-from fl_lightning.defenses.preaggregators import PreAggregator, NNM, Bucketing, ARC, Clip
+from fl_lightning.defenses.preaggregators import ARC, NNM, Bucketing, Clip, PreAggregator
 from fl_lightning.defenses.signguard import SignGuard
 from fl_lightning.defenses.trimmed_mean import TrimmedMean
 from fl_lightning.server import Round, Server
 
-__all__ = ['ARC', 'AdaAggRL', 'AdaAggRLPaper', 'Aggregate', 'Bucketing', 'Bulyan', 'CenteredClipping', 'Chain', 'Clip', 'ClippedMedian', 'Clipping', 'Defense', 'DnC', 'FLAME', 'FLDetector', 'FLTrust', 'FedAvg', 'FedDefender', 'FedVal', 'FoolsGold', 'GeometricMedian', 'Krum', 'Median', 'MultiKrum', 'NNM', 'Oracle', 'PreAggregator', 'Round', 'Server', 'SignGuard', 'TrimmedMean']
+__all__ = [
+    "ARC",
+    "FLAME",
+    "NNM",
+    "AdaAggRL",
+    "AdaAggRLPaper",
+    "Aggregate",
+    "Bucketing",
+    "Bulyan",
+    "CenteredClipping",
+    "Chain",
+    "Clip",
+    "ClippedMedian",
+    "Clipping",
+    "Defense",
+    "DnC",
+    "FLDetector",
+    "FLTrust",
+    "FedAvg",
+    "FedDefender",
+    "FedVal",
+    "FoolsGold",
+    "GeometricMedian",
+    "Krum",
+    "Median",
+    "MultiKrum",
+    "Oracle",
+    "PreAggregator",
+    "Round",
+    "Server",
+    "SignGuard",
+    "TrimmedMean",
+]

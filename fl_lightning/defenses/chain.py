@@ -23,7 +23,9 @@ class Chain(Defense):
 
     stateful = ("rule",)
 
-    def __init__(self, steps: list[PreAggregator] | None = None, rule: Defense | None = None) -> None:
+    def __init__(
+        self, steps: list[PreAggregator] | None = None, rule: Defense | None = None
+    ) -> None:
         self.steps = [ARC(), NNM()] if steps is None else steps
         self.rule = rule or Median()
         self.clairvoyant = self.rule.clairvoyant

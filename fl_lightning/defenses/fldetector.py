@@ -92,7 +92,10 @@ class FLDetector(Defense):
             return
         earlier = zip(*(self.last[clients[row]] for row in rows), strict=True)
         last, models = map(torch.stack, earlier)
-        steps, changes = torch.stack(self.models).diff(dim=0), -torch.stack(self.results).diff(dim=0)
+        steps, changes = (
+            torch.stack(self.models).diff(dim=0),
+            -torch.stack(self.results).diff(dim=0),
+        )
         predicted = last - hessian_products(steps, changes, theta - models)
         errors = geometry.shares(geometry.norms(predicted - updates[rows]))
         for row, error in zip(rows, errors.tolist(), strict=True):

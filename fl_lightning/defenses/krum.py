@@ -1,6 +1,5 @@
 """Krum and Multi-Krum: Blanchard et al., NeurIPS 2017."""
 
-import torch
 from torch import Tensor
 
 from fl_lightning import geometry

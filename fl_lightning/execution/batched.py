@@ -92,13 +92,13 @@ class BatchedTrainer:
         return functional_call(self.module, named, ((inputs, labels), self._index))
 
     def _try(self, theta: Tensor, example: Batch) -> int:
-        """Take a step for one client, to learn whether it can be done and how many would fit."""
+        """Take a step for two clients, to learn whether it can be done and how many would fit."""
         try:
             with measuring_memory() as used:
-                self._step(*self._start(theta, 1), *(part[None].clone() for part in example))
+                self._step(*self._start(theta, 2), *(torch.stack([part, part]) for part in example))
         except Exception as error:  # one by one, a true fault shows again with its own traceback
             raise Unbatchable(str(error)) from error
-        return capacity(used(), theta.device)
+        return capacity(used() // 2, theta.device)
 
 
 def _sgd_groups(client: Client) -> list[tuple[list[str], dict[str, float]]]:

@@ -1,6 +1,8 @@
 """TD3 (Fujimoto, van Hoof and Meger, ICML 2018), assembled from TorchRL's parts."""
 
 from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
 
 import torch
 from tensordict import TensorDictBase
@@ -10,6 +12,7 @@ from torchrl.data import Bounded, LazyTensorStorage, TensorDictReplayBuffer
 from torchrl.modules import MLP, ValueOperator
 from torchrl.objectives import SoftUpdate, TD3Loss
 
+from fl_lightning import storage
 from fl_lightning.errors import UserError, positive, within
 from fl_lightning.seeding import generator, seeded
 from fl_lightning.state import Stateful
@@ -131,10 +134,18 @@ class TD3(Stateful):
         """The actor and the critics, as plain tensors."""
         return {k: v.clone() for k, v in self.loss.state_dict().items() if isinstance(v, Tensor)}
 
-    def load_policy(self, policy: dict[str, Tensor], source: str) -> None:
-        shapes = {name: getattr(tensor, "shape", None) for name, tensor in policy.items()}
-        if shapes != {name: tensor.shape for name, tensor in self.policy().items()}:
-            raise UserError(f"the policy in {source} was made for another agent or network")
+    def load_policy(self, file: str | Path, *place: str) -> None:
+        """From a policy file, or from the learner under the keys `place` in a run's checkpoint."""
+        contents = storage.load(Path(file), "policy")
+        saved = contents.get("policy")
+        if saved is None:
+            keys = ("federation", *place, "learner", "loss")
+            saved = reduce(lambda tree, key: tree.get(key, {}), keys, contents)
+        policy = {name: value for name, value in saved.items() if isinstance(value, Tensor)}
+        if {k: v.shape for k, v in policy.items()} != {
+            k: v.shape for k, v in self.policy().items()
+        }:
+            raise UserError(f"{file} holds no policy that fits this {place[0]} and network")
         self.loss.load_state_dict(self.loss.state_dict() | policy)
 
 

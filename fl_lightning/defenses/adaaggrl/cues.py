@@ -1,49 +1,52 @@
 """The paper's four cues: how well an update inverts, and how steady what it inverts to is."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import torch
 from torch import Tensor
 
-from fl_lightning.defenses.adaaggrl.features import Features
-from fl_lightning.defenses.adaaggrl.inversion import Inverter
 from fl_lightning.defenses.adaaggrl.mmd import mmd, similarity
-from fl_lightning.layout import moved
-from fl_lightning.server import Round
 from fl_lightning.state import Stateful
 
 INVERSION_CUES = ("S_R", "S_cl", "S_cg", "S_lg")
 
 
-class InversionCues(Stateful):
-    """S_R is the inversion's cosine. The others compare feature distributions: the client's
-    current one (c), its last one (l), and the cohort's mean (g)."""
+@dataclass(frozen=True)
+class Inverted:
+    """The inversion's cosines `[n]`, its samples' features `[n, samples, features]`, and the
+    samples themselves if they are pictures."""
 
-    stateful = ("features", "history")
+    similarity: Tensor
+    features: Tensor
+    images: Tensor | None = None
 
-    def __init__(self, inverter: Inverter, features: Features) -> None:
-        self.inverter, self.features = inverter, features
-        self.history: dict[int, Tensor] = {}
+    def __getitem__(self, rows: list[int]) -> Self:
+        return type(self)(self.similarity[rows], self.features[rows])
 
-    def __call__(self, updates: Tensor, round: Round, seeds: list[int]) -> tuple[Tensor, Tensor]:
-        """The cues `[n, 4]` on the CPU, and the reconstructions.
 
-        At a client's first visit S_cl and S_lg are NaN.
+class History(Stateful):
+    """Each client's features at its last visit."""
+
+    stateful = ("last",)
+
+    def __init__(self) -> None:
+        self.last: dict[int, Tensor] = {}
+
+    def cues(self, inverted: Inverted, clients: list[int], typical: Tensor | None = None) -> Tensor:
+        """The four cues `[n, 4]` on the CPU. The features become the clients' history.
+
+        S_R is the inversion's cosine. The others compare distributions: the client's current one
+        (c), its last one (l), and the mean (g) of the cohort, or of its rows marked `typical`.
+        At a first visit S_cl and S_lg are NaN.
         """
-        with round.stopwatch("invert"):
-            # An update points against the gradient.
-            found = self.inverter(moved(round.model, updates), -updates, seeds)
-        with round.stopwatch("compare"):
-            vectors = self.features(found.inputs.flatten(0, 1)).unflatten(0, (len(updates), -1))
-            compared = self.compare(vectors, round.clients)
-        return torch.cat([found.similarity[:, None], compared], dim=1).cpu(), found.inputs
-
-    def compare(self, current: Tensor, clients: list[int]) -> Tensor:
-        """S_cl, S_cg and S_lg from features `[n, samples, features]`, which become the history."""
+        current = inverted.features
         pairs = list(zip(clients, current, strict=True))
-        last = torch.stack([self.history.get(k, now).to(now.device) for k, now in pairs])
-        mean = current.mean(0).expand_as(current)
-        cues = similarity(
-            mmd(torch.stack([current, current, last]), torch.stack([last, mean, mean]))
-        )
-        cues[::2, [row for row, k in enumerate(clients) if k not in self.history]] = torch.nan
-        self.history |= {k: now.clone() for k, now in pairs}
-        return cues.T
+        last = torch.stack([self.last.get(k, now).to(now.device) for k, now in pairs])
+        group = current if typical is None or not typical.any() else current[typical]
+        mean = group.mean(0).expand_as(current)
+        apart = mmd(torch.stack([current, current, last]), torch.stack([last, mean, mean]))
+        cues = torch.cat([inverted.similarity[None], similarity(apart)]).T.cpu()
+        cues[[row for row, k in enumerate(clients) if k not in self.last], 1::2] = torch.nan
+        self.last |= {k: now.clone() for k, now in pairs}
+        return cues

@@ -2,77 +2,122 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from fl_lightning import geometry
+from fl_lightning.defenses.adaaggrl import weighting
 from fl_lightning.defenses.adaaggrl.agent import Agent
+from fl_lightning.defenses.adaaggrl.bearings import Bearings, plausible
+from fl_lightning.defenses.adaaggrl.cues import INVERSION_CUES, History, Inverted
 from fl_lightning.defenses.adaaggrl.features import Features
 from fl_lightning.defenses.adaaggrl.shared import AgentDefense
-from fl_lightning.defenses.adaaggrl.trust import CUES, Trust, weigh
+from fl_lightning.defenses.adaaggrl.trust import CUES, Trust
 from fl_lightning.defenses.base import Aggregate
 from fl_lightning.rl import TD3Settings
+from fl_lightning.seeding import generator
 from fl_lightning.server import Round, Server
+
+SHIPPED_POLICY = Path(__file__).with_name("policy.pt")
+
+# An action changes no later cue, so each round stands alone and nothing is discounted.
+SETTINGS = TD3Settings(hidden=(64, 64), gamma=0, random_steps=0)
+
+
+def all_cues(
+    added: Tensor, inverted: Inverted | None, history: History, clients: list[int]
+) -> Tensor:
+    """The paper's cues, then the added ones. The cohort's mean is that of its plausible updates."""
+    if inverted is None:
+        return torch.nn.functional.pad(added, (len(INVERSION_CUES), 0), value=torch.nan)
+    return torch.cat([history.cues(inverted, clients, plausible(added)), added], 1)
 
 
 class AdaAggRL(AgentDefense):
+    """The published parts, judged against the server's own update and trusted clients, with memory
+    and a bound on length.
+
+    Args:
+        images: Samples reconstructed from each update.
+        steps: Steps of inversion.
+        features: The feature extractor; by default `HoldoutFeatures`.
+        without: Cues to switch off, among S_R, S_cl, S_cg, S_lg, direction, trend, progress,
+            agreement, peers and length.
+        policy: A file that `train-policy` wrote, or a checkpoint; by default the shipped one.
+        action: `learning` goes on learning from the holdout, if there is one. `frozen` does not.
+            `fixed` takes 0.5 throughout and `random` draws an action each round, for ablations.
+    """
+
     cue_names = CUES
-    stateful = ("inversion", "agent", "trust", "trend")
+    stateful = ("features", "history", "bearings", "trust", "agent")
 
     def __init__(
         self,
         images: int = 16,
-        steps: int = 10,
-        inversion_lr: float = 0.05,
+        steps: int = 3,
         features: Features | None = None,
         without: tuple[str, ...] = (),
+        policy: str | None = None,
+        action: Literal["learning", "frozen", "fixed", "random"] = "learning",
     ) -> None:
-        super().__init__(images, steps, inversion_lr, features, without)
-        self.trust = Trust()
-        self.trend = torch.zeros(())
+        super().__init__(images, steps, features, without)
+        self.policy, self.action = Path(policy or SHIPPED_POLICY), action
+        self.bearings, self.trust = Bearings(), Trust()
 
     def setup(self, server: Server) -> None:
         super().setup(server)
-        self.agent = Agent(4 * len(CUES), len(CUES) + 1, TD3Settings(random_steps=0), server.seed)
+        self.agent = Agent(weighting.OBSERVATIONS, weighting.ACTIONS, SETTINGS, server.seed)
+        if self.action in ("learning", "frozen"):
+            self.agent.learner.load_policy(self.policy, "defense", "agent")
+
+    def anchor(self, updates: Tensor, round: Round) -> Tensor:
+        """The server's own update. It is a reference only, and never added to the model."""
+        if round.reference is not None:
+            return round.reference
+        if len(self.server.holdout):
+            return self.server.train(round.model, self.server.holdout, round.seed).nan_to_num(
+                0, 0, 0
+            )
+        reputable = self.trust.reputable(round.clients)
+        return self.bearings.stand_in(updates[reputable] if reputable.any() else updates)
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
         with round.stopwatch("anchor"):
-            anchor = self.server.train(round.model, self.server.holdout, round.seed)
-        self.trend = 0.9 * self.trend.to(anchor.device) + 0.1 * geometry.unit(anchor)
-        inverted, images = self.invert(updates, round, [round.seed] * len(updates))
-        lengths, unit = geometry.norms(updates), geometry.norms(anchor)
-        added = [
-            geometry.cosines(updates, anchor),
-            geometry.cosines(updates, self.trend),
-            (lengths / unit).log().nan_to_num(0).clamp(-20, 20),
-        ]
-        cues = torch.cat([inverted, torch.stack(added, 1).float().cpu()], 1)
-        standing = self.trust(cues, round.clients)
-        factors = geometry.clip_factors(lengths, 1.2 * unit * math.exp(standing.length))
+            self.bearings.advance(round.model, self.anchor(updates, round))
+        products, inverted = geometry.gram(updates), None
+        if self.enabled[: len(INVERSION_CUES)].any():
+            # One start for all, so that the reconstructions differ only by the updates.
+            inverted = self.invert(updates, round, [round.seed] * len(updates))
+        cues = all_cues(
+            self.bearings.cues(updates, products), inverted, self.history, round.clients
+        )
+        standing = self.trust.judge(cues, round.clients)
+        shortfalls = weighting.shortfalls(standing, self.enabled)
+        claims = weighting.originality(products).cpu() * torch.tensor(round.sizes)
+        limit = self.bearings.unit * math.exp(standing.longest)
+        factors = geometry.clip_factors(products.diagonal().sqrt(), limit)
 
         def result(action: Tensor) -> Aggregate:
+            admitted = weighting.admit(shortfalls, action)
             return Aggregate.mean(
-                updates, weigh(standing, action) * torch.tensor(round.sizes), factors
+                updates, admitted * claims, factors * weighting.boldness(admitted).item()
             )
 
-        observation = torch.cat(
-            [
-                standing.now.mean(0),
-                standing.now.amin(0),
-                standing.usual.mean(0),
-                standing.usual.amin(0),
-            ]
-        )
+        observation, figures = weighting.observe(standing, self.enabled), {}
         with round.stopwatch("agent"):
-            _, figures = self.agent.explore(
-                observation, self.reward(round, lambda a: result(a).update)
-            )
+            if self.action == "learning" and len(self.server.holdout):
+                # The noisy action is scored on the holdout only; the model never gets it.
+                reward = self.reward(round, lambda action: result(action).update)
+                _, figures = self.agent.explore(observation, reward)
             action = self.agent.decide(observation)
-        self.trust.note(round.clients, weigh(standing, action) > 0)
+            if self.action == "random":
+                action.uniform_(generator=generator(round.seed, "action"))
         return replace(
             result(action),
             cues=dict(zip(CUES, cues.T, strict=True)),
             scalars=figures | self.describe(action),
-            images=images,
+            images=inverted.images if inverted else None,
         )

@@ -36,8 +36,8 @@ class ImageNetFeatures(Features):
             self.network.load_state_dict(load_file(self.weights or hf_hub_download(_MODEL, _FILE)))
         except Exception as error:  # the hub's client, safetensors and torch each have their own
             raise UserError(
-                f"cannot load {self.weights or _MODEL} ({type(error).__name__}). Fetch {_FILE} from "
-                f"https://huggingface.co/{_MODEL} and pass it as --defense.features.weights"
+                f"cannot load {self.weights or _MODEL} ({type(error).__name__}). Fetch {_FILE} "
+                f"from https://huggingface.co/{_MODEL} and pass it as --defense.features.weights"
             ) from error
         self.network.fc = nn.Identity()
         self.network.to(server.executor.device).eval()

@@ -23,7 +23,7 @@ _BETAS, _EPSILON = (0.9, 0.999), 1e-8  # Adam's usual
 
 @dataclass(frozen=True)
 class Reconstruction:
-    """Inputs `[n, samples, ...]`, label logits `[n, samples, classes]` and the last cosines `[n]`."""
+    """Inputs `[n, samples, ...]`, label logits `[n, samples, classes]` and last cosines `[n]`."""
 
     inputs: Tensor
     logits: Tensor
@@ -58,7 +58,7 @@ class Inverter:
         self.tv = tv if pixels else 0
         self.network = deepcopy(executor.fast)
         inputs = executor.example[0]
-        self.start = torch.zeros(samples, *inputs.shape[1:], device=inputs.device)
+        self.start = inputs.new_zeros(samples, *inputs.shape[1:])
         if not inputs.is_floating_point():
             table = _bypass_embedding(self.network)
             draw = torch.randn(*self.start.shape, table.shape[1], generator=generator("embeddings"))
@@ -78,6 +78,16 @@ class Inverter:
                 result[chunk] = part
         return Reconstruction(*map(ranks.merge, results))
 
+    @torch.enable_grad()
+    def explained(self, models: Tensor, gradients: Tensor, seeds: Sequence[int]) -> Tensor:
+        """The gradients `[n, trainable]` that the reconstructions give."""
+        found, leaves = self(models, gradients, seeds), models.detach().requires_grad_()
+        losses = [
+            self._loss({k: v for k, v in self.layout.views(model).items() if k in self.names}, x, y)
+            for model, x, y in zip(leaves, found.inputs, found.logits, strict=True)
+        ]
+        return torch.autograd.grad(losses, leaves)[0][:, : self.layout.trainable]
+
     def _starts(self, seeds: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
         shape = len(self.start), self.executor.outputs
         logits = torch.stack([torch.randn(shape, generator=generator(s, "labels")) for s in seeds])
@@ -89,19 +99,19 @@ class Inverter:
         """Clients at once: one, if the network cannot be batched."""
         if not self.batched:
             return 1
-        model = self.layout.flatten(self.executor.network)[None]
+        models = self.layout.flatten(self.executor.network).repeat(2, 1)
         try:
             with measuring_memory() as used:
-                self._slopes(model, model[:, : self.layout.trainable], *self._starts([0])[:2])
+                self._slopes(models, models[:, : self.layout.trainable], *self._starts([0, 0])[:2])
         except RuntimeError:
             self.batched = False
             return 1
-        return capacity(used(), model.device)
+        return capacity(used() // 2, models.device)
 
     def _fit(
         self, models: Tensor, directions: Tensor, inputs: Tensor, logits: Tensor, cosines: Tensor
     ) -> None:
-        """Improve `inputs` and `logits` in place. Adam is written out so that a graph can hold it."""
+        """Improve `inputs` and `logits` in place. Adam is written out for CUDA graphs."""
         moments = [(torch.zeros_like(part), torch.zeros_like(part)) for part in (inputs, logits)]
         for step in range(1, self.steps + 1):
             cosine, by_inputs, by_logits = self._slopes(models, directions, inputs, logits)

@@ -38,29 +38,30 @@ class AdaAggRLPaper(AgentDefense):
     Args:
         images: Samples reconstructed from each update.
         steps: Steps of inversion.
-        inversion_lr: Their learning rate.
         features: The feature extractor; by default `HoldoutFeatures`.
         without: Cues to switch off, among S_R, S_cl, S_cg and S_lg.
         penalty: λ; a client's weight is divided by it once for each strike.
         agent: TD3's settings.
+        policy: A checkpoint whose agent to start from, without random steps.
     """
 
     cue_names = INVERSION_CUES
-    stateful = ("inversion", "agent", "strikes")
+    stateful = ("features", "history", "agent", "strikes")
 
     def __init__(
         self,
         images: int = 16,
         steps: int = 30,
-        inversion_lr: float = 0.05,
         features: Features | None = None,
         without: tuple[str, ...] = (),
         penalty: float = 1 / 0.9,
         agent: TD3Settings = TD3Settings(),  # noqa: B008
+        policy: str | None = None,
     ) -> None:
-        super().__init__(images, steps, inversion_lr, features, without)
+        super().__init__(images, steps, features, without)
         within("defense.penalty", penalty, 1)
-        self.penalty, self.settings = penalty, agent
+        self.penalty, self.policy = penalty, policy
+        self.settings = replace(agent, random_steps=0) if policy else agent
         self.strikes: dict[int, int] = {}
 
     def setup(self, server: Server) -> None:
@@ -68,10 +69,12 @@ class AdaAggRLPaper(AgentDefense):
         super().setup(server)
         cues = len(self.cue_names)
         self.agent = Agent(server.cohort * cues, cues + 1, self.settings, server.seed)
+        if self.policy:
+            self.agent.learner.load_policy(self.policy, "defense", "agent")
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
-        cues, images = self.invert(updates, round, [derive(round.seed, k) for k in round.clients])
-        cues = cues.nan_to_num(FIRST_VISIT)
+        inverted = self.invert(updates, round, [derive(round.seed, k) for k in round.clients])
+        cues = self.history.cues(inverted, round.clients).nan_to_num(FIRST_VISIT)
         state = cues * self.enabled
         strikes = torch.tensor([self.strikes.get(k, 0) for k in round.clients])
 
@@ -89,5 +92,5 @@ class AdaAggRLPaper(AgentDefense):
             Aggregate.mean(updates, weights),
             cues=dict(zip(self.cue_names, cues.T, strict=True)),
             scalars=figures | self.describe(action),
-            images=images,
+            images=inverted.images,
         )

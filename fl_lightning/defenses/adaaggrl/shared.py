@@ -1,5 +1,6 @@
 """The parts that the published defence and the default one share."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
@@ -7,11 +8,11 @@ import torch
 from torch import Tensor
 
 from fl_lightning.defenses.adaaggrl.agent import Agent
-from fl_lightning.defenses.adaaggrl.cues import INVERSION_CUES, InversionCues
+from fl_lightning.defenses.adaaggrl.cues import History, Inverted
 from fl_lightning.defenses.adaaggrl.features import Features, HoldoutFeatures
 from fl_lightning.defenses.adaaggrl.inversion import Inverter
 from fl_lightning.defenses.base import Defense
-from fl_lightning.errors import UserError, positive, within
+from fl_lightning.errors import UserError, within
 from fl_lightning.layout import moved
 from fl_lightning.server import Round, Server
 
@@ -24,37 +25,33 @@ class AgentDefense(Defense):
     agent: Agent
 
     def __init__(
-        self, images: int, steps: int, lr: float, features: Features | None, without: Sequence[str]
+        self, images: int, steps: int, features: Features | None, without: Sequence[str]
     ) -> None:
         within("defense.images", images, 1)
         within("defense.steps", steps, 1)
-        positive("defense.inversion_lr", lr)
         if not set(without) < set(self.cue_names):
             raise UserError(
                 f"defense.without is {list(without)}, but must name some, not all, of "
                 f"{', '.join(self.cue_names)}"
             )
-        self.images, self.steps, self.inversion_lr = images, steps, lr
-        self.features = features or HoldoutFeatures()
+        self.images, self.steps = images, steps
+        self.features, self.history = features or HoldoutFeatures(), History()
         self.enabled = torch.tensor([name not in without for name in self.cue_names])
 
     def setup(self, server: Server) -> None:
         super().setup(server)
         self.features.setup(server)
-        inverter = Inverter(
-            server.executor, server.holdout.pixels, self.images, self.steps, self.inversion_lr
-        )
-        self.inversion = InversionCues(inverter, self.features)
+        self.inverter = Inverter(server.executor, server.holdout.pixels, self.images, self.steps)
 
-    def invert(
-        self, updates: Tensor, round: Round, seeds: list[int]
-    ) -> tuple[Tensor, Tensor | None]:
-        """The inversion's cues, NaN where unknown, and its reconstructions if they are pictures."""
+    def invert(self, updates: Tensor, round: Round, seeds: list[int]) -> Inverted:
+        with round.stopwatch("invert"):
+            # An update points against the gradient.
+            found = self.inverter(moved(round.model, updates), -updates, seeds)
+            features = self.features(found.inputs.flatten(0, 1)).unflatten(0, (len(updates), -1))
         pixels = self.server.holdout.pixels
-        if not self.enabled[: len(INVERSION_CUES)].any():
-            return torch.full((len(updates), len(INVERSION_CUES)), torch.nan), None
-        cues, inputs = self.inversion(updates, round, seeds)
-        return cues, pixels.restore(inputs) if pixels else None
+        return Inverted(
+            found.similarity, features, pixels.restore(found.inputs) if pixels else None
+        )
 
     def reward(self, round: Round, update: Callable[[Tensor], Tensor]) -> Callable[[Tensor], float]:
         """The paper's reward of an action: how far its update lowers the loss on the holdout."""
@@ -63,7 +60,7 @@ class AgentDefense(Defense):
 
         def fall(action: Tensor) -> float:
             after = executor.loss(moved(round.model, update(action)), holdout)
-            return before - after if after == after else -torch.inf
+            return -math.inf if math.isnan(after) else before - after
 
         return fall
 

@@ -1,88 +1,107 @@
-"""Cues on an absolute scale, set by the clients that have earned trust, and remembered."""
+"""Cues on a scale set by the clients that have earned trust, and each client's record on it."""
 
-import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from fl_lightning import geometry
+from fl_lightning.defenses.adaaggrl.bearings import ADDED_CUES, plausible
 from fl_lightning.defenses.adaaggrl.cues import INVERSION_CUES
 from fl_lightning.state import Stateful
 
-CUES = (*INVERSION_CUES, "direction", "trend", "length")
-DIRECTION, LENGTH = CUES.index("direction"), CUES.index("length")
-_FLOOR = torch.tensor([0.02] * LENGTH + [0.1])
+CUES = (*INVERSION_CUES, *ADDED_CUES)
+
+# The least spread of each cue, and its spread before any has been seen.
+_FLOOR = torch.tensor([0.02] * 4 + [0.02, 0.02, 0.01, 0.01, 0.05, 0.05])
+_PRIOR = torch.tensor([0.1] * 9 + [0.25])
+_RESIDUALS = 64  # that the spread is taken from
+_MEMORY = 10  # visits
+_CREDIT = 0.6  # the share of plausible updates that earns trust
+_PERSONAL = 0.4  # the share of a cue's variance that goes with the client, not the visit
 
 
 @dataclass(frozen=True)
 class Standing:
-    """Each client's standardised cues `[n, cues]`, now and on average, and the usual log length."""
+    """How a cohort stands, in spreads from the trusted centre; below 0 is worse.
+
+    Attributes:
+        now: `[n, cues]`, this round.
+        usual: `[n, cues]`, over each client's visits.
+        trusted: `[n]`, who set the scale.
+        visits: `[n]`, this one included.
+        longest: The log length, relative to the anchor's, that updates are clipped to.
+    """
 
     now: Tensor
     usual: Tensor
-    length: float
+    trusted: Tensor
+    visits: Tensor
+    longest: float
 
 
 class Trust(Stateful):
-    stateful = ("clients", "centre", "spread")
+    """Nothing here depends on the agent's action, so a bad action leaves no trace."""
+
+    stateful = ("records", "centre", "residuals")
 
     def __init__(self) -> None:
-        self.clients: dict[int, dict[str, Tensor]] = {}
+        # For each client seen: counts, then running means, of each cue's z and of plausibility.
+        self.records: dict[int, Tensor] = {}
         self.centre = torch.full((len(CUES),), torch.nan)
-        self.spread = torch.full((len(CUES),), torch.nan)
+        self.residuals = torch.full((1, len(CUES)), torch.nan)
 
-    def __call__(self, cues: Tensor, clients: list[int]) -> Standing:
-        blank = {
-            "visits": torch.zeros(len(CUES)),
-            "usual": torch.zeros(len(CUES)),
-            "credit": torch.zeros(()),
-            "passed": torch.tensor(True),
-        }
-        rows = [self.clients.get(k, blank) for k in clients]
-        past = {key: torch.stack([row[key] for row in rows]) for key in blank}
-        known = ~cues.isnan()
-        visits = past["visits"] + known
-        rate = known * (1 / visits.clamp_min(1)).clamp_min(0.1)
-        excess = (cues[:, LENGTH].abs() - math.log(2)).clamp_min(0)
-        credit = past["credit"].lerp(cues[:, DIRECTION] * (-2 * excess).exp(), rate[:, DIRECTION])
-        everyone = torch.stack(
-            [*credit, *(r["credit"] for k, r in self.clients.items() if k not in clients)]
+    def _records(self, clients: list[int]) -> Tensor:
+        blank = torch.zeros(2, len(CUES) + 1)
+        return torch.stack([self.records.get(client, blank) for client in clients], dim=1)
+
+    def reputable(self, clients: list[int]) -> Tensor:
+        """Who is new, or has mostly been plausible."""
+        counts, means = self._records(clients)[..., -1]
+        return (counts == 0) | (means >= _CREDIT)
+
+    def judge(self, cues: Tensor, clients: list[int]) -> Standing:
+        """Take in a round's cues `[n, cues]`, NaN where unknown."""
+        counts, means = self._records(clients)
+        fine = plausible(cues)
+        known = torch.cat([~cues.isnan(), torch.ones_like(fine)[:, None]], 1)
+        counts += known
+        rates = known / counts.clamp(1, _MEMORY)
+        means[:, -1].lerp_(fine.float(), rates[:, -1])
+        trusted = (means[:, -1] >= _CREDIT) & (fine | self._ordinary(cues))
+        self._rescale(cues[trusted])
+        now = self._standardise(cues)
+        means[:, :-1].lerp_(now.clamp(-6, 2), rates[:, :-1])
+        self.records |= {k: torch.stack([counts[i], means[i]]) for i, k in enumerate(clients)}
+        # A mean over more visits varies less among honest clients, so it counts for more.
+        variance = _PERSONAL + (1 - _PERSONAL) / counts[:, :-1].clamp(1, _MEMORY)
+        longest = self.centre[-1].nan_to_num(0) + 2.5 * self.spread[-1]
+        return Standing(
+            now, means[:, :-1] / variance.sqrt(), trusted, counts[:, -1], longest.item()
         )
-        best = everyone.topk(min(5, len(everyone))).values.mean()
-        trusted = (credit > 0) & (credit > best / 2) & past["passed"]
-        peers = cues[trusted]
-        count = (~peers.isnan()).sum(0)
-        centre = peers.nanquantile(0.5, dim=0) if len(peers) else self.centre
-        fresh = (count >= 3) | self.centre.isnan()
-        centre = torch.where(fresh, centre, self.centre)
-        self.centre = torch.where(self.centre.isnan(), centre, self.centre.lerp(centre, 0.3))
-        if len(peers):
-            mad = 1.5 * (peers - centre).abs().nanquantile(0.5, dim=0)
-            self.spread = torch.where(
-                count >= 3,
-                torch.where(self.spread.isnan(), mad, self.spread.lerp(mad, 0.1)),
-                self.spread,
-            )
-        z = (cues - centre) / (self.spread.nan_to_num(0.1) + _FLOOR)
-        z[:, LENGTH] = 0.8 - z[:, LENGTH].abs()
-        z = z.nan_to_num(0).clamp(-6, 2)
-        usual = past["usual"].lerp(z, rate)
-        for i, k in enumerate(clients):
-            self.clients[k] = {
-                "visits": visits[i].clone(),
-                "usual": usual[i].clone(),
-                "credit": credit[i].clone(),
-                "passed": past["passed"][i].clone(),
-            }
-        return Standing(z, usual, float(centre[LENGTH].nan_to_num(0)))
 
-    def note(self, clients: list[int], passed: Tensor) -> None:
-        for k, verdict in zip(clients, passed, strict=True):
-            self.clients[k]["passed"] = verdict.clone()
+    def _ordinary(self, cues: Tensor) -> Tensor:
+        """An honest update that just misses being plausible still belongs in the spread."""
+        return self._standardise(cues).amin(1) > -3
 
+    @property
+    def spread(self) -> Tensor:
+        seen = (~self.residuals.isnan()).sum(0)
+        measured = 1.48 * self.residuals.abs().nanquantile(0.5, dim=0).nan_to_num(0)
+        return measured.lerp(_PRIOR, 4 / (4 + seen) * (1 - seen / _RESIDUALS)).hypot(_FLOOR)
 
-def weigh(standing: Standing, action: Tensor) -> Tensor:
-    score = (torch.minimum(standing.usual, standing.now / 2.5) * 2 * action[:-1]).amin(1)
-    weights = torch.sigmoid(4 * (score + 2.8 - 2 * action[-1]))
-    return weights * (weights >= 0.4)
+    def _rescale(self, trusted: Tensor) -> None:
+        """Move the centre towards the trusted clients' median, the further the more there are."""
+        if len(trusted):
+            count, median = (~trusted.isnan()).sum(0), trusted.nanquantile(0.5, dim=0)
+            moved = self.centre.lerp(median.nan_to_num(0), count / (count + 1.5))
+            self.centre = torch.where(self.centre.isnan(), median, moved)
+            # The centre has moved towards these very values, which shrinks their residuals.
+            residuals = (trusted - self.centre) * (1 + 1 / count.clamp_min(1))
+            self.residuals = torch.cat([self.residuals, residuals])[-_RESIDUALS:]
+
+    def _standardise(self, cues: Tensor) -> Tensor:
+        z = (cues - self.centre.nan_to_num(0)) / self.spread
+        z[:, -1] = torch.minimum(
+            -z[:, -1], z[:, -1] * 0.7
+        )  # too short does less harm than too long
+        return z.nan_to_num(0).clamp(-20, 3)  # at −20 one cue excludes, whatever the action

@@ -1,0 +1,89 @@
+"""The adaptive attack that the AdaAggRL paper leaves as future work."""
+
+import torch
+from torch import Tensor
+from torch.func import functional_call
+from torch.nn.functional import cosine_similarity, cross_entropy, normalize
+
+from fl_lightning.attacks.base import Attack, Knowledge, deviation
+from fl_lightning.defenses.adaaggrl.bearings import Bearings
+from fl_lightning.defenses.adaaggrl.inversion import Inverter
+from fl_lightning.errors import within
+from fl_lightning.federation import Federation
+from fl_lightning.layout import moved
+from fl_lightning.seeding import generator
+
+_PENALTY = 30
+_STRAY = 0.1  # how far the cosine with the reconstruction's gradient may fall, for each slack
+
+
+class Camouflage(Attack):
+    """Optimises each update to raise the next global model's loss, while its cues stay honest.
+
+    An update keeps the length of the attacker's honest one. It is penalised for falling more than
+    `slack` below the honest clients in agreement or in any cosine that `AdaAggRL` measures. It is
+    also penalised for straying from the gradient of its honest update's reconstruction, which keeps
+    the inversion's cues steady. The attackers know the method and the honest updates, and stand
+    their own data in for the server's holdout.
+
+    Args:
+        steps: Steps of Adam.
+        slack: In standard deviations of the honest clients' cues.
+        samples: Of the attackers' data, to measure the loss on.
+    """
+
+    stateful = ("bearings",)
+    needs_own_updates = True
+
+    def __init__(self, steps: int = 20, slack: float = 1.0, samples: int = 256) -> None:
+        within("attack.steps", steps, 1)
+        within("attack.slack", slack, 0)
+        within("attack.samples", samples, 1)
+        self.steps, self.slack, self.samples, self.bearings = steps, slack, samples, Bearings()
+
+    def setup(self, federation: Federation) -> None:
+        super().setup(federation)
+        self.data = federation.attackers_data(20 * self.samples)
+        self.inverter = Inverter(federation.executor, self.data.pixels, steps=10)
+
+    def observe(self, theta: Tensor, index: int) -> None:
+        if len(self.data):
+            anchor = self.federation.defense.server.train(theta, self.data, index)
+            self.bearings.advance(theta, anchor.nan_to_num(0, 0, 0))
+
+    @torch.enable_grad()
+    def craft(self, known: Knowledge) -> Tensor:
+        executor, own = self.federation.executor, known.own
+        inputs, labels = self.data.draw(1, self.samples, generator(known.seed, "harm"))[0]
+        references = torch.stack(self.bearings.references)
+        explained = self.inverter.explained(moved(known.theta, own), -own, [known.seed] * known.m)
+        lengths = own.norm(dim=1, keepdim=True)
+        scale = lengths / own.shape[1] ** 0.5
+
+        def cues(updates: Tensor) -> Tensor:
+            soft = (10 * updates / scale.mean()).tanh()
+            signs = updates.sign() + soft - soft.detach()  # exact, with a usable gradient
+            agreement = cosine_similarity(signs, self.bearings.learnt.sign()[None])
+            directions = normalize(updates)
+            peers = (directions @ normalize(known.benign).T).quantile(0.5, dim=1)
+            return torch.column_stack([directions @ normalize(references).T, agreement, peers])
+
+        usual = cues(known.benign)
+        least = usual.mean(0) - self.slack * deviation(usual)
+        steady = cosine_similarity(-own, explained) - self.slack * _STRAY
+        free = (own / scale).nan_to_num(0).requires_grad_()
+        optimizer = torch.optim.Adam([free])
+        for step in range(self.steps):
+            optimizer.param_groups[0]["lr"] = 0.3 * (1 - step / self.steps)
+            updates = normalize(free) * lengths
+            mean = (known.honest.sum(0) + updates.sum(0)) / known.n
+            tensors = executor.layout.views(known.theta) | executor.layout.views(
+                known.theta[: len(mean)] + mean
+            )
+            harm = cross_entropy(functional_call(executor.fast, tensors, inputs), labels).log()
+            gaps = least - cues(updates), steady - cosine_similarity(-updates, explained)
+            exposure = torch.column_stack(gaps).relu().square().sum()
+            optimizer.zero_grad()
+            (_PENALTY * exposure - harm).backward()
+            optimizer.step()
+        return normalize(free.detach()) * lengths

@@ -1,0 +1,61 @@
+"""The added cues: where an update points, and how far."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from fl_lightning import geometry
+from fl_lightning.state import Stateful
+
+ADDED_CUES = ("direction", "trend", "progress", "agreement", "peers", "length")
+
+
+class Bearings(Stateful):
+    """Measures updates against the anchor u₀ and against what the model has learnt, θ + u₀ − θ₀.
+
+    - direction: the cosine with u₀.
+    - trend: the cosine with a running mean of u₀'s direction.
+    - progress: the cosine with what has been learnt. Honest training goes on reinforcing it.
+    - agreement: the same between the signs, which a few large coordinates cannot sway.
+    - peers: the median cosine with the cohort's other plausible updates.
+    - length: log(‖u‖/‖u₀‖).
+    """
+
+    stateful = ("origin", "trend", "unit")
+
+    def __init__(self) -> None:
+        self.origin: Tensor | None = None
+        self.trend, self.unit = torch.zeros(()), math.inf
+
+    def advance(self, theta: Tensor, anchor: Tensor) -> None:
+        """Begin a round."""
+        theta = theta[: len(anchor)]
+        self.origin = theta.clone() if self.origin is None else self.origin.to(theta.device)
+        self.learnt = theta - self.origin + anchor
+        self.trend = self.trend.to(anchor).lerp(geometry.unit(anchor), 0.1)
+        self.references = anchor, self.trend, self.learnt
+        self.unit = max(geometry.norms(anchor).item(), 1e-12)
+
+    def stand_in(self, updates: Tensor) -> Tensor:
+        """An anchor for a server without data: the median, at a length that cannot leap."""
+        length = min(geometry.norms(updates).median().item(), 2 * self.unit)
+        return geometry.unit(geometry.median(updates)) * length
+
+    def cues(self, updates: Tensor, products: Tensor) -> Tensor:
+        """`[n, 6]` on the CPU, from the updates and their inner products."""
+        columns = [geometry.cosines(updates, reference) for reference in self.references]
+        columns.append(geometry.cosines(updates.sign(), self.learnt.sign()))
+        length = (products.diagonal().sqrt() / self.unit).log().clamp(-20, 100)
+        cues = torch.stack([*columns, torch.zeros_like(length), length], 1).float().cpu()
+        others = plausible(cues) & ~torch.eye(len(cues), dtype=torch.bool)
+        between = geometry.all_cosines(products).float().cpu().where(others, torch.nan)
+        cues[:, ADDED_CUES.index("peers")] = between.nanquantile(0.5, dim=1)
+        return cues
+
+
+def plausible(cues: Tensor) -> Tensor:
+    """Which updates point forward and have a usual length. It needs no peer, so no majority of
+    attackers can sway it. The added cues are the last columns of `cues`."""
+    direction, _, progress, agreement, _, length = cues[:, -len(ADDED_CUES) :].T
+    return (direction / 2 + progress + agreement > 0) & (length.abs() < math.log(3))

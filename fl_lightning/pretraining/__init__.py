@@ -1,0 +1,1 @@
+"""Trains the default defence's policy on recorded rounds."""

@@ -1,0 +1,72 @@
+"""The federations and attacks that the policy is trained on, and those that it is checked on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from fl_lightning import attacks
+from fl_lightning.data import IID, Dirichlet, Partition, Skew
+from fl_lightning.pretraining.recording import Scenario
+from fl_lightning.seeding import derive
+
+COHORT = 14
+TRAINING: dict[str, Callable[[], attacks.Attack]] = {
+    "IPM": attacks.IPM,
+    "weak IPM": partial(attacks.IPM, 1.0),
+    "LMP": attacks.LMP,
+    "EB": attacks.EB,
+    "ALIE": attacks.ALIE,
+    "MinMax": attacks.MinMax,
+    "SignFlip": attacks.SignFlip,
+    "LabelFlip": attacks.LabelFlip,
+}
+UNSEEN: dict[str, Callable[[], attacks.Attack]] = {
+    "MinSum": attacks.MinSum,
+    "MinMax by deviation": partial(attacks.MinMax, "deviation"),
+    "LMP on updates": partial(attacks.LMP, form="updates"),
+    "LMPPartial": attacks.LMPPartial,
+    "LMPKrum": attacks.LMPKrum,
+    "Gaussian": partial(attacks.Gaussian, 0.005),
+    "MPAF": attacks.MPAF,
+    "Backdoor": partial(attacks.Backdoor, scale=1),
+}
+
+
+@dataclass(frozen=True)
+class Course:
+    """One model's training, and the attacks that are recorded along it."""
+
+    partition: Partition
+    seed: int
+    attacks: dict[str, Callable[[], attacks.Attack]]
+
+    def scenarios(self) -> dict[str, Scenario]:
+        """No attack at three cohort sizes, and each attack in two settings drawn from the seed."""
+        clean = {f"none/{n}": Scenario(None, 0, {"clients_per_round": n}) for n in (5, 10, COHORT)}
+        return clean | {
+            f"{name}/{turn}": self._vary(make(), f"{name}/{turn}")
+            for name, make in self.attacks.items()
+            for turn in (0, 1)
+        }
+
+    def _vary(self, attack: attacks.Attack, key: str) -> Scenario:
+        def pick(purpose: str, *options: float) -> float:
+            return options[derive(self.seed, key, purpose) % len(options)]
+
+        cohorts = {
+            "clients_per_round": pick("cohort", 5, 10, 10, COHORT),
+            "malicious_fraction": pick("share", 0.1, 0.2, 0.2, 0.2, 0.4, 0.4, 0.6, 0.9),
+            "attack_start": pick("start", 0, 0, 0, 30),
+            "attack_probability": pick("strike", 1, 1, 1, 0.3),
+        }
+        return Scenario(attack, pick("noise", 0, 0, 0.7), cohorts)
+
+
+COURSES = {
+    "iid": Course(IID(), 101, TRAINING),
+    "skew-0.5": Course(Skew(0.5), 102, TRAINING),
+    "skew-0.9": Course(Skew(0.9), 103, TRAINING),
+    "dirichlet": Course(Dirichlet(0.5), 104, TRAINING),
+    "unseen-0.5": Course(Skew(0.5), 105, UNSEEN),
+    "unseen-0.9": Course(Skew(0.9), 106, UNSEEN),
+}

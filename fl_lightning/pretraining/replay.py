@@ -1,0 +1,60 @@
+"""Recorded rounds as an environment in which any action is scored exactly."""
+
+from collections.abc import Iterable
+
+import torch
+from tensordict import TensorDict, TensorDictBase
+from torch import Tensor
+from torch.nn.functional import pad
+
+from fl_lightning import geometry
+from fl_lightning.defenses.adaaggrl import weighting
+from fl_lightning.defenses.adaaggrl.trust import CUES, Trust
+from fl_lightning.pretraining.recording import Recording
+
+
+def replay(recordings: Iterable[Recording], size: int, without: Iterable[str] = ()) -> TensorDict:
+    """Every round up to the agent's decision, padded to cohorts of `size`."""
+    rounds, enabled = [], torch.tensor([name not in without for name in CUES])
+    for recording in recordings:
+        trust = Trust()
+        for round in recording:
+            standing, products = trust.judge(round["cues"], round["clients"]), round["products"]
+            lengths, spare = products.diagonal().sqrt(), size - len(products)
+            factors = geometry.clip_factors(lengths, lengths.new_tensor(standing.longest).exp())
+            by_client = {
+                "claims": weighting.originality(products),
+                "factors": factors,
+                "malicious": round["malicious"],
+                "honest": ~round["malicious"],
+            }
+            rounds.append(
+                {
+                    "observation": weighting.observe(standing, enabled),
+                    "shortfalls": pad(weighting.shortfalls(standing, enabled), (0, 0, 0, spare)),
+                    "products": pad(products, (0, spare, 0, spare)),
+                    **{name: pad(values, (0, spare)) for name, values in by_client.items()},
+                }
+            )
+    return TensorDict({k: torch.stack([r[k] for r in rounds]) for k in rounds[0]}, [len(rounds)])
+
+
+def outcome(rounds: TensorDictBase, actions: Tensor) -> dict[str, Tensor]:
+    """For each round: the result's distance from the honest mean, in lengths of the anchor, the
+    attackers' share of the weight, and the honest clients excluded."""
+    admitted = weighting.admit(rounds["shortfalls"], actions)
+    weights = geometry.shares(admitted * rounds["claims"]) * weighting.boldness(admitted)
+    error = weights * rounds["factors"] - geometry.shares(rounds["honest"].double())
+    square = torch.einsum("ri,rij,rj->r", error, rounds["products"], error)
+    return {
+        "distance": square.clamp_min(0).sqrt().float(),
+        "attacker_share": (weights * rounds["malicious"]).sum(1),
+        "honest_excluded": ((weights == 0) & rounds["honest"]).sum(1),
+    }
+
+
+def cost(rounds: TensorDictBase, actions: Tensor) -> Tensor:
+    """What the policy minimises. An attacker's pull adds up over the rounds while a lost honest
+    update is mostly noise, so the attackers' share counts beside the distance."""
+    result = outcome(rounds, actions)
+    return result["distance"] + result["attacker_share"]

@@ -1,0 +1,159 @@
+"""Small federations for the tests."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from fl_lightning import FederatedData, FederatedLoop, cli
+from fl_lightning.data import Dataset, FashionSample
+from fl_lightning.networks import CNN
+
+HERE = Path(__file__).parent
+
+
+@cache
+def sample():
+    return FashionSample().read(HERE)
+
+
+class Small(Dataset):
+    """The head of the shipped sample."""
+
+    def __init__(self, train: int = 340, test: int = 100):
+        self.train, self.test = train, test
+
+    def read(self, root):
+        whole = sample()
+        return replace(whole, train=whole.train[: self.train], test=whole.test[: self.test])
+
+
+class Stateful(nn.Sequential):
+    """A network with BatchNorm and, if asked, dropout."""
+
+    def __init__(self, dropout: float = 0.0, num_classes: int = 10):
+        super().__init__(
+            nn.Conv2d(1, 3, 4, stride=4),
+            nn.BatchNorm2d(3),
+            nn.ReLU(),
+            nn.Flatten(),
+            nn.Dropout(dropout),
+            nn.Linear(147, num_classes),
+        )
+
+
+def tiny_cnn():
+    """With zero biases, ReLUs start exactly on their kink, where rounding picks the gradient."""
+    network = CNN(2)
+    for name, parameter in network.named_parameters():
+        if name.endswith("bias"):
+            nn.init.uniform_(parameter, 0.01, 0.1)
+    return network
+
+
+def assembled(defense, attack=None, network=None, data=None, device="cpu", **settings):
+    data = data or FederatedData(Small(), clients=15, holdout=40)
+    data.setup("fit")
+    settings = {"clients_per_round": 7} | settings
+    loop = FederatedLoop(network or tiny_cnn, defense, attack, **settings)
+    loop.assemble(data, torch.device(device))
+    return loop
+
+
+def theta_of(loop):
+    return loop.federation.executor.layout.flatten(loop.network)
+
+
+def play(loop, rounds):
+    """Run rounds without a Trainer. Returns each one's plan and result."""
+    federation, played = loop.federation, []
+    for _ in range(rounds):
+        theta, plan = theta_of(loop), federation.draw(loop.rounds)
+        updates = federation.poison(theta, plan, federation.train(theta, plan))
+        result = federation.aggregate(theta, plan, updates)
+        federation.executor.layout.load(loop.network, federation.apply(theta, result))
+        loop.rounds += 1
+        played.append((plan, result))
+    return played
+
+
+def column(*values):
+    return torch.tensor(values, dtype=torch.float32)[:, None]
+
+
+def assert_same(first, second):
+    """Trees of tensors and plain values are equal, bit for bit."""
+    if isinstance(first, dict):
+        assert first.keys() == second.keys()
+        for key in first:
+            assert_same(first[key], second[key])
+    elif isinstance(first, list | tuple):
+        for a, b in zip(first, second, strict=True):
+            assert_same(a, b)
+    elif isinstance(first, torch.Tensor):
+        torch.testing.assert_close(first, second, rtol=0, atol=0, equal_nan=True)
+    else:
+        assert first == second
+
+
+SMALL = [
+    "--data.dataset=helpers.Small",
+    "--data.clients=15",
+    "--data.holdout=40",
+    "--model.clients_per_round=7",
+    "--network.width=2",
+    "--trainer.accelerator=cpu",
+    "--trainer.enable_progress_bar=false",
+]
+
+
+def fit(out, rounds, *options):
+    cli.main(["fit", *SMALL, f"--out={out}", f"--trainer.max_epochs={rounds}", *options])
+    return summary(out)
+
+
+def last(out):
+    return Path(out, "checkpoints", "last.ckpt")
+
+
+def resume(out, *options):
+    cli.main(["fit", "--ckpt_path", str(last(out)), *options])
+    return summary(out)
+
+
+def summary(out):
+    return json.loads(Path(out, "summary.json").read_text())
+
+
+def rows(out, name="metrics.csv"):
+    with Path(out, name).open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def start(out, rounds, *options):
+    """The command, as the leader of a process group of its own."""
+    words = ["fit", *SMALL, f"--out={out}", f"--trainer.max_epochs={rounds}", *options]
+    return subprocess.Popen(
+        [sys.executable, "-m", "fl_lightning", *words],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join([str(HERE), str(HERE.parent)])},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def wait_for_round(process, out, round):
+    deadline = time.monotonic() + 120
+    while not (Path(out, "metrics.csv").exists() and len(rows(out)) >= round):
+        assert process.poll() is None, process.stdout.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.005)

@@ -1,0 +1,228 @@
+"""Inversion, MMD, the paper's equations, and the safeguards."""
+
+import math
+from copy import deepcopy
+
+import pytest
+import torch
+from helpers import Small, Stateful, assembled, play, theta_of
+from pytest import approx
+from torch import nn
+from torch.nn.functional import cosine_similarity, cross_entropy
+from torchrl.envs.utils import check_env_specs
+
+from fl_lightning import Client, FederatedData
+from fl_lightning import attacks as A
+from fl_lightning import defenses as D
+from fl_lightning.data import Pixels
+from fl_lightning.defenses.adaaggrl import weighting
+from fl_lightning.defenses.adaaggrl.bearings import Bearings
+from fl_lightning.defenses.adaaggrl.cues import History, Inverted
+from fl_lightning.defenses.adaaggrl.inversion import Inverter, total_variation
+from fl_lightning.defenses.adaaggrl.mmd import mmd, similarity
+from fl_lightning.defenses.adaaggrl.paper import weigh
+from fl_lightning.defenses.adaaggrl.trust import CUES, Trust
+from fl_lightning.execution import Executor
+from fl_lightning.geometry import gram
+from fl_lightning.seeding import generator
+
+T = torch.tensor
+SIGMAS = [1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1, 5, 10, 15, 20, 25, 30, 35, 1e2, 1e3, 1e4, 1e5, 1e6]
+
+
+def kernel(distance):
+    return sum(math.exp(-(distance**2) / (2 * sigma)) for sigma in SIGMAS)
+
+
+def test_mmd():
+    first, second = T([[0.0, 0], [3, 4]]), T([[0.0, 1]])
+    expected = (2 * 19 + 2 * kernel(5)) / 4 + 19 - (kernel(1) + kernel(18**0.5))
+    assert mmd(first, second).item() == approx(expected)
+    assert mmd(first + 1000, first + 1000).item() == approx(0, abs=1e-3)
+
+
+def test_equation_1():
+    assert similarity(T([0, 2, 1e9])).tolist() == approx([1, 0.447475, 0.080605], abs=1e-5)
+
+
+def test_cues_compare_current_last_and_mean():
+    def s(distance):
+        return 2 * math.cos(math.tanh(19 - kernel(distance))) - 1
+
+    history = History()
+    first = history.cues(Inverted(T([0.5]), T([[[0.0]]])), [7])
+    assert first[0].tolist() == approx([0.5, math.nan, 1, math.nan], nan_ok=True)
+    second = history.cues(Inverted(T([0.1, 0.2]), T([[[0.001]], [[0.005]]])), [7, 8])
+    assert second[0].tolist() == approx([0.1, s(0.001), s(0.002), s(0.003)], abs=1e-5)
+
+
+def test_equations_2_and_3_and_the_penalty():
+    cues = T([[1.0, 1, 0, 0], [0.8, 0.6, 0, 0], [0.4, 0.4, 0, 0], [0.1, 0.3, 1, 1]])
+    # Scores 1, 0.7, 0.4 and 0.2 scale to 1, 0.625, 0.25 and 0; the threshold is 0.3 of the best.
+    weights, strikes = weigh(cues, T([0.3, 0.3, 0, 0, 0.3]), T([0, 3, 0, 1]), penalty=2)
+    assert strikes.tolist() == [0, 2, 1, 2]
+    assert weights.tolist() == approx([1 / 1.15625, 0.15625 / 1.15625, 0, 0])
+
+
+def test_equal_scores_give_equal_weights():
+    weights, _ = weigh(torch.ones(4, 4), torch.ones(5), torch.zeros(4, dtype=int), 2)
+    assert weights.tolist() == [0.25] * 4
+
+
+def test_total_variation():
+    assert total_variation(T([[[0.0, 1], [3, 7]]])).item() == (1 + 4) / 2 + (3 + 6) / 2
+
+
+def test_one_sample_is_recovered_through_a_linear_model():
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Flatten(), nn.Linear(12, 3))
+    sample, label = torch.rand(1, 1, 3, 4), T([2])
+    executor = Executor(network, Client(), (sample, label))
+    slopes = torch.autograd.grad(cross_entropy(network(sample), label), network.parameters())
+    gradient = torch.cat([slope.flatten() for slope in slopes])
+    inverter = Inverter(executor, Pixels(T(0.0), T(1.0)), samples=1, steps=400)
+    found = inverter(executor.layout.flatten(network)[None], gradient[None], [1])
+    assert found.similarity.item() > 0.999
+    assert torch.allclose(found.inputs[0], sample, atol=0.02)
+    assert found.logits.argmax() == 2
+
+
+def textbook_inversion(network, target, pixels, seed, steps):
+    inputs = torch.zeros(4, 1, 28, 28, dtype=target.dtype, requires_grad=True)
+    logits = torch.randn(4, 10, generator=generator(seed, "labels")).to(target).requires_grad_()
+    optimizer = torch.optim.Adam([inputs, logits], 0.05)
+    schedule = torch.optim.lr_scheduler.MultiStepLR(optimizer, [steps * i // 8 for i in (3, 5, 7)])
+    for _ in range(steps):
+        loss = cross_entropy(network(inputs), logits.softmax(1))
+        slopes = torch.autograd.grad(loss, network.parameters(), create_graph=True)
+        cosine = cosine_similarity(torch.cat([s.flatten() for s in slopes]), target, 0)
+        variation = inputs.diff(dim=2).abs().mean() + inputs.diff(dim=3).abs().mean()
+        optimizer.zero_grad()
+        (1 - cosine + 1e-4 * variation).backward()
+        inputs.grad.sign_()
+        optimizer.step()
+        schedule.step()
+        inputs.data.clamp_(pixels.black.item(), pixels.white.item())
+    return inputs, logits, cosine
+
+
+@pytest.mark.parametrize("batched", [True, False])
+@pytest.mark.parametrize("network", [None, Stateful])
+def test_inversion_matches_the_textbook_loop(network, batched):
+    """In float64, because the sign of a gradient magnifies any rounding."""
+    loop = assembled(D.FedAvg(), network=network)
+    theta, pixels = theta_of(loop), loop.test_set.pixels
+    updates = loop.federation.train(theta, loop.federation.draw(0))[:3].double()
+    inputs, labels = loop.test_set.batch()
+    executor = Executor(loop.network.double(), Client(), (inputs.double(), labels), batched)
+    models, gradients = theta + updates, -updates[:, : executor.layout.trainable]
+    inverter = Inverter(executor, pixels, samples=4, steps=8)
+    found = inverter(models, gradients, [0, 1, 2])
+    assert inverter.batched == batched
+    for i in range(3):
+        client = deepcopy(executor.network)
+        executor.layout.load(client, models[i])
+        expected = textbook_inversion(client, gradients[i], pixels, i, 8)
+        for ours, theirs in zip(vars(found).values(), expected, strict=True):
+            assert torch.allclose(ours[i], theirs, atol=1e-6)
+
+
+@pytest.mark.parametrize("defense", [D.AdaAggRL, D.AdaAggRLPaper])
+def test_the_environment_meets_its_specs_and_rewards_the_fall_in_holdout_loss(defense):
+    loop = assembled(defense(steps=2))
+    server, before = loop.defense.server, theta_of(loop)
+    ((_, result),) = play(loop, 1)
+    fall = server.executor.loss(before, server.holdout) - server.executor.loss(
+        theta_of(loop), server.holdout
+    )
+    assert result.scalars["reward"] == approx(
+        fall, abs=1e-6 if defense is D.AdaAggRLPaper else 1e-2
+    )
+    check_env_specs(loop.defense.agent.env)
+
+
+def test_a_transition_ends_in_the_next_rounds_state():
+    loop = assembled(D.AdaAggRLPaper(steps=1))
+    cues = [torch.stack(list(result.cues.values()), 1).flatten() for _, result in play(loop, 3)]
+    stored = loop.defense.agent.learner.buffer[:]
+    assert torch.equal(stored["observation"], torch.stack(cues[:2]))
+    assert torch.equal(stored["next", "observation"], torch.stack(cues[1:]))
+    assert cues[0][1::2].tolist() == approx([0.9] * 14)
+
+
+def test_exploration_never_reaches_the_model():
+    learning, frozen = (assembled(D.AdaAggRL(action=a), A.ALIE()) for a in ("learning", "frozen"))
+    learning.defense.agent.learner.actor_optimizer.param_groups[0]["lr"] = 0
+    play(learning, 5)
+    play(frozen, 5)
+    assert learning.defense.agent.learner.updates == 4
+    assert torch.equal(theta_of(learning), theta_of(frozen))
+
+
+def test_the_added_cues():
+    bearings = Bearings()
+    bearings.advance(T([1.0, 1]), T([0.0, 2]))
+    bearings.advance(T([1.0, 4]), T([2.0, 0]))  # learnt: (2, 3); trend: (0.1, 0.09)
+    updates = T([[3.0, 4], [2, 0], [-20, 0]])
+    cues = bearings.cues(updates, gram(updates))
+    trend = 0.66 / 5 / math.hypot(0.1, 0.09)
+    assert cues[0].tolist() == approx([0.6, trend, 18 / 5 / 13**0.5, 1, 0.6, math.log(2.5)])
+    assert cues[2, 4].item() == approx(-0.8)
+
+
+def cohort_cues(seed, bad=0):
+    cues = 0.3 + 0.03 * torch.randn(10, len(CUES), generator=generator(seed))
+    cues[:bad, 4:9] *= -1
+    return cues
+
+
+@pytest.mark.parametrize("bad", [0, 2, 9, 10])
+def test_a_clean_round_excludes_nobody_and_a_majority_does_not_capture_the_scale(bad):
+    trust, enabled = Trust(), torch.ones(len(CUES))
+    for seed in range(20):
+        standing = trust.judge(cohort_cues(seed, bad), list(range(10)))
+        admitted = weighting.admit(weighting.shortfalls(standing, enabled), torch.full((11,), 0.5))
+        assert admitted.tolist() == [0] * bad + [1] * (10 - bad)
+
+
+def test_a_record_counts_against_a_client_and_is_lived_down():
+    trust, usual = Trust(), []
+    for seed in range(40):
+        standing = trust.judge(cohort_cues(seed, bad=int(seed < 5)), list(range(10)))
+        usual.append(standing.usual[0, CUES.index("progress")])
+    assert usual[5] < -5
+    assert usual[-1] > -1.5
+
+
+def test_the_observation_ignores_order_and_size():
+    cues, enabled = cohort_cues(0, 2), torch.ones(len(CUES))
+    seen = [
+        weighting.observe(Trust().judge(c, list(range(len(c)))), enabled)
+        for c in (cues, cues.flip(0), cues[:4])
+    ]
+    assert torch.allclose(seen[0], seen[1], atol=1e-6)
+    assert seen[2].shape == (weighting.OBSERVATIONS,)
+
+
+def test_copies_share_one_weight():
+    updates = T([[1.0, 0], [1, 0], [1, 0], [0, 1], [0, 0]])
+    assert weighting.originality(gram(updates)).tolist() == approx([1 / 3] * 3 + [1, 1])
+
+
+def test_a_switched_off_cue_has_no_say():
+    loop = assembled(D.AdaAggRLPaper(steps=2, without=("S_cl", "S_cg", "S_lg")))
+    ((_, result),) = play(loop, 1)
+    assert result.weights.argmax() == result.cues["S_R"].argmax()
+    assert result.scalars["action/S_R"] == 1
+    blind = assembled(D.AdaAggRL(without=CUES[:4]))
+    blind.defense.inverter = None
+    assert play(blind, 1)[0][1].cues["S_R"].isnan().all()
+
+
+def test_without_a_holdout_the_policy_is_frozen_and_still_excludes():
+    data = FederatedData(Small(), clients=15, holdout=0)
+    loop = assembled(D.AdaAggRL(), A.LMP(), data=data, attackers_per_round=2)
+    for plan, result in play(loop, 4):
+        assert not result.weights[plan.malicious].any()
+        assert result.weights.any()
+    assert loop.defense.agent.learner.updates == 0

@@ -1,0 +1,52 @@
+"""Signals and several ranks, in real processes."""
+
+import os
+import signal
+
+import pytest
+from helpers import fit, last, resume, rows, start, summary, wait_for_round
+
+ROUNDS = 24
+OPTIONS = "--attack=EB", "--checkpoint.every=3", "--data.partition=Skew", "--client.batch_size=8"
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    out = tmp_path_factory.mktemp("unbroken")
+    fit(out, ROUNDS, *OPTIONS)
+    return out
+
+
+def assert_unbroken(out, unbroken):
+    assert summary(out)["model_sha256"] == summary(unbroken)["model_sha256"]
+    for name in ("metrics.csv", "clients.csv"):
+        assert rows(out, name) == rows(unbroken, name)
+
+
+@pytest.mark.parametrize(
+    ("number", "devices"), [(signal.SIGKILL, 1), (signal.SIGINT, 1), (signal.SIGTERM, 2)]
+)
+def test_a_signalled_run_resumes_to_the_unbroken_one(tmp_path, unbroken, number, devices):
+    process = start(tmp_path, 10_000, *OPTIONS, f"--trainer.devices={devices}")
+    try:
+        wait_for_round(process, tmp_path, 4)
+        os.killpg(process.pid, number)
+        output, _ = process.communicate(timeout=60)
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+    if number != signal.SIGKILL:
+        assert process.returncode == 0, output
+        assert output.count(f"python -m fl_lightning fit --ckpt_path {last(tmp_path)}") == 1
+        assert summary(tmp_path)["rounds"] == len(rows(tmp_path))
+        assert len(list(tmp_path.glob("events*"))) == 1
+    resume(tmp_path, f"--trainer.max_epochs={ROUNDS}", "--trainer.devices=1")
+    assert_unbroken(tmp_path, unbroken)
+
+
+def test_a_run_begun_on_one_rank_ends_the_same_on_two(tmp_path, unbroken):
+    fit(tmp_path, 2, *OPTIONS)
+    process = start(tmp_path, ROUNDS, f"--ckpt_path={last(tmp_path)}", "--trainer.devices=2")
+    output, _ = process.communicate(timeout=200)
+    assert process.returncode == 0, output
+    assert_unbroken(tmp_path, unbroken)
