@@ -78,15 +78,16 @@ class Branching(Client):
 class Unusual(nn.Module):
     """Tied weights, a frozen and an unused parameter, and a `view` of a convolution."""
 
-    def __init__(self):
+    def __init__(self, reshape=torch.Tensor.view):
         super().__init__()
+        self.reshape = reshape
         self.conv, self.unused = nn.Conv2d(1, 2, 7, stride=7), nn.Parameter(torch.ones(2))
         self.first, self.second, self.out = nn.Linear(32, 32), nn.Linear(32, 32), nn.Linear(32, 10)
         self.second.weight = self.first.weight
         self.conv.bias.requires_grad = False
 
     def forward(self, x):
-        features = self.conv(x).view(-1).view(len(x), 32)
+        features = self.reshape(self.conv(x), -1).view(len(x), 32)
         return self.out(self.second(self.first(features).tanh()))
 
 
@@ -100,7 +101,8 @@ def uneven():
         (None, Client(batch_size=16), True),
         (None, Smoothed(batch_size=16, epochs=2), True),
         (Stateful, Client(batch_size=16), True),
-        (Unusual, Client(batch_size=16), True),
+        (Unusual, Client(batch_size=16), False),
+        (partial(Unusual, torch.Tensor.reshape), Client(batch_size=16), True),
         (partial(Stateful, 0.5), Client(batch_size=16), False),
         (None, WithAdam(batch_size=16), False),
         (None, Branching(batch_size=16), False),

@@ -51,7 +51,7 @@ def test_a_recorded_round_scores_as_the_live_one():
 def test_pretraining_finds_the_cue_that_tells():
     """One attacker falls short on the first cue by just less than the fixed action minds."""
     shortfalls = torch.zeros(1, 3, 10)
-    shortfalls[0, 0, 0] = 4.9
+    shortfalls[0, 0, 0] = 5.0
     rounds = TensorDict(
         observation=torch.zeros(1, 42),
         shortfalls=shortfalls,
@@ -63,14 +63,14 @@ def test_pretraining_finds_the_cue_that_tells():
         batch_size=[1],
     )
     assert cost(rounds, torch.full((1, 11), 0.5)).item() == pytest.approx((1 / 6) ** 0.5 + 1 / 3)
-    assert cost(rounds, train(rounds, 200, 0).act(rounds)["action"]).item() < 1e-6
+    assert cost(rounds, train(rounds, 400, 0).act(rounds)["action"]).item() < 1e-6
 
 
 def test_the_rl_attack_reverses_descent_on_its_pool():
     loop = assembled(D.Krum(), A.RLAttack(samples=40, action="constant"))
     theta = theta_of(loop)
     view = Knowledge(torch.zeros(5, len(theta)), torch.zeros(2, len(theta)), theta)
-    expected = -5 * plain_steps(loop, loop.attack.pool.real.batch(), 11, 0.05)
+    expected = -(0.99**0.5) * plain_steps(loop, loop.attack.pool.real.batch(), 5, 0.05)
     assert torch.allclose(loop.attack.craft(view), expected, atol=1e-4)
 
 

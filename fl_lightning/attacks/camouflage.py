@@ -35,7 +35,7 @@ class Camouflage(Attack):
     stateful = ("bearings",)
     needs_own_updates = True
 
-    def __init__(self, steps: int = 20, slack: float = 1.0, samples: int = 256) -> None:
+    def __init__(self, steps: int = 20, slack: float = 2.0, samples: int = 256) -> None:
         within("attack.steps", steps, 1)
         within("attack.slack", slack, 0)
         within("attack.samples", samples, 1)

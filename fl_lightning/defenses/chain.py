@@ -26,7 +26,7 @@ class Chain(Defense):
     def __init__(
         self, steps: list[PreAggregator] | None = None, rule: Defense | None = None
     ) -> None:
-        self.steps = [ARC(), NNM()] if steps is None else steps
+        self.steps: list[PreAggregator] = [ARC(), NNM()] if steps is None else steps
         self.rule = rule or Median()
         self.clairvoyant = self.rule.clairvoyant
 

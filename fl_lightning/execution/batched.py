@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -101,7 +102,7 @@ class BatchedTrainer:
         return capacity(used() // 2, theta.device)
 
 
-def _sgd_groups(client: Client) -> list[tuple[list[str], dict[str, float]]]:
+def _sgd_groups(client: Client) -> list[tuple[list[str], dict[str, Any]]]:
     """The parameters' names and the settings of each group in the client's optimiser."""
     if type(client).on_train_start is not Client.on_train_start:
         raise Unbatchable("the client keeps state of its own through a visit")

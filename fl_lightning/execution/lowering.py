@@ -32,7 +32,7 @@ def _is_plain(conv: nn.Conv2d) -> bool:
     return (
         (conv.groups, conv.dilation, conv.padding_mode) == (1, (1, 1), "zeros")
         and not isinstance(conv.padding, str)
-        and all(rows == columns for rows, columns in pairs)
+        and all(pair[0] == pair[1] for pair in pairs)
     )
 
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from fl_lightning import attacks
+from fl_lightning.attacks import Attack
 from fl_lightning.data import IID, Dirichlet, Partition, Skew
 from fl_lightning.pretraining.recording import Scenario
 from fl_lightning.seeding import derive
 
 COHORT = 14
-TRAINING: dict[str, Callable[[], attacks.Attack]] = {
+TRAINING: dict[str, Callable[[], Attack]] = {
     "IPM": attacks.IPM,
     "weak IPM": partial(attacks.IPM, 1.0),
     "LMP": attacks.LMP,
@@ -20,7 +21,7 @@ TRAINING: dict[str, Callable[[], attacks.Attack]] = {
     "SignFlip": attacks.SignFlip,
     "LabelFlip": attacks.LabelFlip,
 }
-UNSEEN: dict[str, Callable[[], attacks.Attack]] = {
+UNSEEN: dict[str, Callable[[], Attack]] = {
     "MinSum": attacks.MinSum,
     "MinMax by deviation": partial(attacks.MinMax, "deviation"),
     "LMP on updates": partial(attacks.LMP, form="updates"),
@@ -38,7 +39,7 @@ class Course:
 
     partition: Partition
     seed: int
-    attacks: dict[str, Callable[[], attacks.Attack]]
+    attacks: dict[str, Callable[[], Attack]]
 
     def scenarios(self) -> dict[str, Scenario]:
         """No attack at three cohort sizes, and each attack in two settings drawn from the seed."""
@@ -49,7 +50,7 @@ class Course:
             for turn in (0, 1)
         }
 
-    def _vary(self, attack: attacks.Attack, key: str) -> Scenario:
+    def _vary(self, attack: Attack, key: str) -> Scenario:
         def pick(purpose: str, *options: float) -> float:
             return options[derive(self.seed, key, purpose) % len(options)]
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 import torch
-from tensordict import TensorDictBase
+from tensordict import TensorDict, TensorDictBase
 from tensordict.nn import TensorDictModule
 from torch import Tensor, nn
 from torchrl.data import Bounded, LazyTensorStorage, TensorDictReplayBuffer
@@ -56,13 +57,34 @@ class TD3Settings:
         within("agent.random_steps", self.random_steps, 0)
 
 
+class _Clamp(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        ctx.save_for_backward(x)
+        return x.clamp(0, 1)
+
+    @staticmethod
+    def backward(ctx: Any, slope: Tensor) -> Tensor:
+        (x,) = ctx.saved_tensors
+        return slope * torch.where(slope < 0, 1 - x, x).clamp(-1, 1) * 2
+
+
+class _UnitCube(nn.Module):
+    """Bounds the action by inverting gradients (Hausknecht and Stone, ICLR 2016): a gradient fades
+    towards the bound that it pushes to. Behind a sigmoid, an actor that reached a corner while the
+    critic was still wrong would stay there."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _Clamp.apply(0.5 + x / 4)
+
+
 class TD3(Stateful):
     """A learner for actions in the unit cube. Its untrained actor answers 0.5 throughout.
 
     It is small and stays on the CPU. Its randomness is derived from the seed and its counters.
     """
 
-    stateful = ("loss", "buffer", "actor_optimizer", "critic_optimizer", "steps", "updates")
+    stateful = ("loss", "actor_optimizer", "critic_optimizer", "steps", "updates")
 
     def __init__(self, observations: int, actions: int, settings: TD3Settings, seed: int) -> None:
         self.settings, self.seed, self.actions = settings, seed, actions
@@ -73,7 +95,7 @@ class TD3(Stateful):
             nn.init.zeros_(policy[-1].weight)
             nn.init.zeros_(policy[-1].bias)
             self.actor = TensorDictModule(
-                nn.Sequential(policy, nn.Sigmoid()), ["observation"], ["action"]
+                nn.Sequential(policy, _UnitCube()), ["observation"], ["action"]
             )
             critic = ValueOperator(
                 MLP(observations + actions, 1, **shape), ["observation", "action"]
@@ -129,6 +151,20 @@ class TD3(Stateful):
                 )
                 self.targets.step()
         return losses
+
+    def state_dict(self) -> dict[str, Any]:
+        """With the buffer's filled rows only; its own state has the whole uninitialised storage."""
+        filled = self.buffer[:].select(*_TRANSITION).clone().to_dict() if self.steps else {}
+        return super().state_dict() | {"transitions": filled}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.buffer.empty()
+        if self.steps:
+            filled = TensorDict(state["transitions"], [min(self.steps, self.settings.buffer)])
+            self.buffer.extend(filled)
+            if written := self.steps % len(filled):  # puts the cursor back after a wrap-around
+                self.buffer.extend(filled[:written])
 
     def policy(self) -> dict[str, Tensor]:
         """The actor and the critics, as plain tensors."""

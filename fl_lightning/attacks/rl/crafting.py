@@ -20,8 +20,16 @@ def _between(low: float, high: float, share: Tensor) -> float:
     return low + (high - low) * share.item()
 
 
+def _by_ratio(low: float, high: float, share: Tensor) -> float:
+    return low * (high / low) ** share.item()
+
+
 class Reversal:
-    """u = −γ · (E steps of descent on the pool). The action sets γ and E within their ranges."""
+    """u = −γ · (E steps of descent on the pool). The action sets γ and E within their ranges.
+
+    Both are on a log scale. On a linear one the updates that Krum accepts fill so small a corner
+    that a few hundred rounds do not find it.
+    """
 
     actions = 2
 
@@ -30,10 +38,10 @@ class Reversal:
         self.scale, self.steps = scale, steps
 
     def __call__(self, action: Tensor, pool: Samples, known: Knowledge) -> Tensor:
-        steps = int(_between(1, self.steps, action[1]))
+        steps = round(_by_ratio(1, self.steps, action[1]))
         job = Job(pool.draw(steps, _BATCH, generator(known.seed, "rl")), known.seed)
         descent = finite_training(self.executor, known.theta, [job])[0]
-        return -_between(0.1, self.scale, action[0]) * descent
+        return -_by_ratio(0.1, self.scale, action[0]) * descent
 
 
 class Tethered:

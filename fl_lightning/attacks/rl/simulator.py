@@ -107,4 +107,5 @@ class Simulator(RoundEnv):
         self._theta = world.apply(theta, world.aggregate(theta, plan, updates))
         self._loss = self._measure(self._theta)
         following = self._draw(plan.index + 1)["observation"]
-        return self.outcome(following, self._loss - before, 1, plan.index + 1 == self._length)
+        reward = 10 * (self._loss - before)  # about the size that the critics start at
+        return self.outcome(following, reward, 10, plan.index + 1 == self._length)

@@ -106,7 +106,8 @@ class AdaAggRL(AgentDefense):
                 updates, admitted * claims, factors * weighting.boldness(admitted).item()
             )
 
-        observation, figures = weighting.observe(standing, self.enabled), {}
+        observation = weighting.observe(standing, self.enabled)
+        figures: dict[str, float] = {}
         with round.stopwatch("agent"):
             if self.action == "learning" and len(self.server.holdout):
                 # The noisy action is scored on the holdout only; the model never gets it.

@@ -81,12 +81,13 @@ class Inverter:
     @torch.enable_grad()
     def explained(self, models: Tensor, gradients: Tensor, seeds: Sequence[int]) -> Tensor:
         """The gradients `[n, trainable]` that the reconstructions give."""
-        found, leaves = self(models, gradients, seeds), models.detach().requires_grad_()
-        losses = [
-            self._loss({k: v for k, v in self.layout.views(model).items() if k in self.names}, x, y)
-            for model, x, y in zip(leaves, found.inputs, found.logits, strict=True)
-        ]
-        return torch.autograd.grad(losses, leaves)[0][:, : self.layout.trainable]
+        found, size = self(models, gradients, seeds), self.layout.trainable
+        weights, losses = models[:, :size].detach().requires_grad_(), []
+        for i, model in enumerate(models):
+            views = self.layout.views(model) | self.layout.views(weights[i])
+            tensors = {name: views[name] for name in self.names}
+            losses.append(self._loss(tensors, found.inputs[i], found.logits[i]))
+        return torch.autograd.grad(losses, weights)[0]
 
     def _starts(self, seeds: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
         shape = len(self.start), self.executor.outputs
