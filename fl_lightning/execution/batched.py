@@ -1,6 +1,6 @@
 """A cohort trained as one batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -55,12 +55,9 @@ class BatchedTrainer:
         sizes = [job.sizes for job in jobs]
         for self._index in range(max(map(len, sizes))):
             now = [size[self._index] if self._index < len(size) else 0 for size in sizes]
-            for size, run in groupby(range(len(jobs)), now.__getitem__):
-                if size:
-                    members = list(run)
-                    rows = slice(members[0], members[-1] + 1)
-                    batches = zip(*(job.batches[self._index] for job in jobs[rows]), strict=True)
-                    self._run(models[rows], velocity[rows], *map(torch.stack, batches))
+            for rows in _groups(now):
+                batches = zip(*(job.batches[self._index] for job in jobs[rows]), strict=True)
+                self._run(models[rows], velocity[rows], *map(torch.stack, batches))
         return models
 
     def _start(self, theta: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -100,6 +97,20 @@ class BatchedTrainer:
         except Exception as error:  # one by one, a true fault shows again with its own traceback
             raise Unbatchable(str(error)) from error
         return capacity(used() // 2, theta.device)
+
+
+def _groups(sizes: list[int]) -> Iterator[slice]:
+    """Runs of neighbours with one batch size, other than 0.
+
+    A batch of one sample goes alone. In company it would be rounded differently, and a client's
+    result would depend on which others its rank has.
+    """
+    for size, run in groupby(range(len(sizes)), sizes.__getitem__):
+        rows = list(run)
+        if size == 1:
+            yield from (slice(row, row + 1) for row in rows)
+        elif size:
+            yield slice(rows[0], rows[-1] + 1)
 
 
 def _sgd_groups(client: Client) -> list[tuple[list[str], dict[str, Any]]]:

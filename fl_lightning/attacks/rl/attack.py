@@ -15,7 +15,7 @@ from fl_lightning.federation import Federation
 from fl_lightning.rl import TD3, TD3Settings
 from fl_lightning.seeding import derive
 
-_AGENT = TD3Settings(lr=3e-4, gamma=0.5, buffer=100_000)
+_AGENT = TD3Settings(lr=3e-4, gamma=0.5, buffer=100_000, random_steps=240)
 _UPDATES_PER_STEP = 4
 
 
@@ -43,8 +43,8 @@ class RLAttack(Attack):
         watch: int = 20,
         samples: int = 2000,
         inversion_steps: int = 100,
-        steps: int = 400,
-        episode: int = 10,
+        steps: int = 480,
+        episode: int = 8,
         against: Defense | None = None,
         policy: str | None = None,
         action: Literal["learned", "constant"] = "learned",
@@ -95,14 +95,20 @@ class RLAttack(Attack):
         )
 
     def _learn_policy(self, theta: Tensor) -> None:
-        env, state = self.simulator(theta), None
+        env, learner, step = self.simulator(theta), self.learner, None
         for _ in range(self.steps):
-            step = env.step(self.learner.act(env.reset() if state is None else state, explore=True))
-            state = None if step["next", "done"] else step_mdp(step)
+            if step is None or step["next", "done"]:
+                state = learner.act(env.reset(), explore=True)
+            elif learner.steps < self.settings.random_steps:
+                # Harm builds up over rounds, so a random action is kept for its whole episode.
+                state = step_mdp(step).set("action", step["action"])
+            else:
+                state = learner.act(step_mdp(step), explore=True)
+            step = env.step(state)
             step["next", "terminated"] = step["next", "done"] & False  # an episode is only cut off
-            self.learner.remember(step)
+            learner.remember(step)
             for _ in range(_UPDATES_PER_STEP):
-                self.learner.learn()
+                learner.learn()
 
     def _carry_out(self, action: Tensor, known: Knowledge) -> Tensor:
         return self.crafting(action, self.pool.samples, known)
