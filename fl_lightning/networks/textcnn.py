@@ -6,6 +6,19 @@ from torch import Tensor, nn
 from fl_lightning.errors import UserError, within
 
 _WIDTHS = (3, 4, 5)
+_GAIN, _DEVIATION = 30, 0.1
+
+
+class _Embedding(nn.Embedding):
+    """A word's gradient is tiny, so plain SGD hardly moves it. Storing the table small and reading
+    it with a gain raises its learning rate alone, by the gain's square."""
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        self.weight.data *= _DEVIATION / _GAIN
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _GAIN * super().forward(input)
 
 
 class TextCNN(nn.Module):
@@ -31,9 +44,7 @@ class TextCNN(nn.Module):
         within("network.embedding", embedding, 1)
         within("network.filters", filters, 1)
         within("network.dropout", dropout, 0, 1)
-        self.embedding = nn.Embedding(vocabulary_size, embedding, padding_idx=0)
-        with torch.no_grad():  # at unit scale, SGD at the clients' rate overshoots
-            self.embedding.weight *= 0.25
+        self.embedding = _Embedding(vocabulary_size, embedding, padding_idx=0)
         self.convolutions = nn.ModuleList(nn.Conv1d(embedding, filters, w) for w in _WIDTHS)
         self.dropout = nn.Dropout(dropout)
         self.classifier = nn.Linear(len(_WIDTHS) * filters, num_classes)

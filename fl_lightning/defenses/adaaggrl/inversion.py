@@ -185,5 +185,5 @@ def _bypass_embedding(network: nn.Module) -> Tensor:
     for name, module in network.named_modules():
         if isinstance(module, nn.Embedding):
             network.set_submodule(name, nn.Identity())
-            return module.weight.detach()
+            return module(torch.arange(module.num_embeddings, device=module.weight.device)).detach()
     raise UserError("to invert integer inputs, the network must begin with an nn.Embedding")

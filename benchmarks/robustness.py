@@ -1,0 +1,102 @@
+"""Prints the tables of docs/robustness.md. Finished runs in `--out` are reused."""
+
+import argparse
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cells
+
+
+@dataclass(frozen=True)
+class Cell:
+    """100 rounds of EMNIST at width 8. `world` holds what `Oracle`'s run must share."""
+
+    attack: str
+    defense: str = "AdaAggRL"
+    q: float | None = 0.5
+    world: str = ""
+    seed: int = 1
+
+    @property
+    def options(self) -> str:
+        partition = f"--data.partition Skew --data.partition.q {self.q}" if self.q else ""
+        return (
+            f"--config emnist --network.width 8 --trainer.max_epochs 100 {partition} {self.world} "
+            f"--seed_everything {self.seed} --defense {self.defense} --attack {self.attack}"
+        )
+
+    @property
+    def ceiling(self) -> "Cell":
+        """No attack reaches `Oracle`'s model, so one run serves all that strike in the same rounds."""
+        return replace(self, defense="Oracle", attack="null" if self.attack == "null" else "IPM")
+
+
+def share(fraction: float) -> str:
+    return f"--model.malicious_fraction {fraction}"
+
+
+NOISY = "MinMax --model.attack_noise 0.7"
+HARD = ("SignFlip", "ALIE", NOISY, "LMPKrum", "Mimic")
+UNSEEN = ("MinSum", "LMPKrum", "LMPPartial")
+UNTARGETED = ("IPM", "LMP", "EB", "MinMax", "LabelFlip", "Gaussian", "MPAF", *HARD, *UNSEEN)
+NO_INVERSION = "AdaAggRL --defense.without [S_R,S_cl,S_cg,S_lg]"
+NO_ADDED = "AdaAggRL --defense.without [direction,trend,progress,agreement,peers,length]"
+CHAIN = "Chain --defense.steps [Clip,NNM]"
+
+TABLES = {
+    "20% attackers, q = 0.5": [Cell(attack) for attack in dict.fromkeys(UNTARGETED)],
+    "No attack": [Cell("null"), Cell("null", q=None)],
+    "Attackers who know the defence": [
+        Cell("Camouflage"),
+        Cell("Probe"),
+        Cell("SignFlip", world="--model.attack_start 50"),
+        Cell("SignFlip", world="--model.attack_probability 0.3"),
+    ],
+    "Majorities": [Cell(a, world=share(s)) for s in (0.9, 0.6) for a in ("IPM", "LMP", "EB")],
+    "q = 0.9": [Cell(attack, q=0.9) for attack in HARD],
+    "40% attackers": [Cell(attack, world=share(0.4)) for attack in HARD],
+}
+
+
+def table(out: Path, title: str, members: list[Cell]) -> None:
+    print(f"\n### {title}\n")
+    print(
+        "| Defence | Attack and setting | Seed | Oracle | Loss | Attackers' weight | Honest excluded | Most, of one client |"
+    )
+    print("| --- " * 8 + "|")
+    for cell in members:
+        own, best = (cells.result(out, c.options) for c in (cell, cell.ceiling))
+        setting = " ".join(filter(None, [cell.attack, cell.world, "" if cell.q else "IID"]))
+        if own["success"] == own["success"]:
+            setting += f": succeeds on {own['success']:.1f}%"
+        rates = [own["attacker_weight_share"], own["false_positive_rate"], shut_out(out, cell)]
+        loss = best["accuracy"] - own["accuracy"]
+        columns = [cell.defense, setting, cell.seed, f"{best['accuracy']:.2f}", f"{loss:.2f}"]
+        columns += ["" if rate is None else f"{rate:.1%}" for rate in rates]
+        print("|", " | ".join(map(str, columns)), "|")
+
+
+def shut_out(out: Path, cell: Cell) -> float | None:
+    """The largest share of its visits on which a client that never attacks was excluded."""
+    rows = [row for row in cells.rows(out, cell.options, "clients.csv") if row["weight"]]
+    attackers = {row["client"] for row in rows if row["malicious"] == "1"}
+    visits = Counter(row["client"] for row in rows if row["client"] not in attackers)
+    excluded = Counter(row["client"] for row in rows if float(row["weight"]) == 0)
+    return max((excluded[client] / count for client, count in visits.items()), default=None)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--root", default="data")
+    parser.add_argument("--out", type=Path, default="runs/robustness")
+    parser.add_argument("--workers", type=int, default=2)
+    args = parser.parse_args()
+    needed = [c.options for members in TABLES.values() for m in members for c in (m.ceiling, m)]
+    cells.run_all(args.out, args.root, needed, args.workers)
+    for title, members in TABLES.items():
+        table(args.out, title, members)
+
+
+if __name__ == "__main__":
+    main()
