@@ -35,6 +35,11 @@ class RunFolder(Callback):
 
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
         self.folder = Path(trainer.default_root_dir)
+        if 0 <= (trainer.max_epochs or 0) < pl_module.rounds:
+            raise UserError(
+                f"trainer.max_epochs is {trainer.max_epochs}, but the run has had "
+                f"{pl_module.rounds} rounds"
+            )
         checkpoint = Path(trainer.ckpt_path) if trainer.ckpt_path else None
         problem = self._claim(checkpoint) if trainer.is_global_zero else None
         if problem := trainer.strategy.broadcast(problem):

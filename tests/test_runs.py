@@ -2,6 +2,7 @@
 
 import errno
 import random
+import re
 import shutil
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 import torch
 import yaml
 from filelock import FileLock
-from helpers import SMALL, assert_same, fit, last, resume, rows, summary
+from helpers import HERE, SMALL, assert_same, fit, last, resume, rows, summary
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from fl_lightning import cli, storage
@@ -93,9 +94,19 @@ def test_resuming_a_finished_run_changes_nothing(run, tmp_path):
     assert rows(tmp_path) == rows(run)
 
 
+def test_a_run_stored_in_format_1_opens_whole_and_goes_on(tmp_path):
+    stored = HERE / "stored" / "format-1"
+    shutil.copytree(stored, tmp_path, dirs_exist_ok=True)
+    assert resume(tmp_path)["model_sha256"] == summary(stored)["model_sha256"]
+    assert resume(tmp_path, "--trainer.max_epochs=4")["rounds"] == 4
+    assert rows(tmp_path, "clients.csv")[:21] == rows(stored, "clients.csv")
+    assert torch.load(last(tmp_path))["federation"]["defense"]["agent"]["learner"]["steps"] == 3
+
+
 def test_the_test_command(run, capsys):
     cli.main(["test", "--ckpt_path", str(last(run))])
-    assert f"{summary(run)['test_accuracy'] - 0.0001:.2f}"[:3] in capsys.readouterr().out
+    printed = re.search(r"test_loss\D+([\d.]+)", capsys.readouterr().out)[1]
+    assert float(printed) == pytest.approx(summary(run)["test_loss"])
 
 
 def test_the_last_round_is_always_evaluated(tmp_path):
@@ -213,6 +224,7 @@ def test_bad_checkpoints_and_changed_settings(run, tmp_path, capsys):
     assert "not a checkpoint" in complaint(whole | {"code": print})
     assert "upgrade" in complaint(whole | {"fl_lightning_format": storage.FORMAT_VERSION + 1})
     assert "client.lr is 0.05" in complaint(whole, "--client.lr=0.1")
+    assert "has had 4 rounds" in complaint(whole, "--trainer.max_epochs=3")
     whole["federation"]["data_sha256"] = "other"
     assert "is not what the checkpoint ran on" in complaint(whole)
 

@@ -84,8 +84,11 @@ class Defense(Stateful, ABC):
         if updates.dim() != 2 or not updates.is_floating_point():
             raise UserError(f"updates must be floats [n, d], not {updates.dtype} {updates.shape}")
         self.check(len(updates))
+        return self._without_non_finite(updates, round or Round())
+
+    def _without_non_finite(self, updates: Tensor, round: Round) -> Aggregate:
         kept = geometry.finite(updates)
-        return replace(self.aggregate_some(updates, round or Round(), kept), dropped=~kept)
+        return replace(self.aggregate_some(updates, round, kept), dropped=~kept)
 
     def aggregate_some(self, updates: Tensor, round: Round, kept: Tensor) -> Aggregate:
         """Aggregate the rows marked in `kept`. With none, the model stays as it is."""
