@@ -83,6 +83,8 @@ def describe(summary: dict[str, Any]) -> list[str]:
         lines[0] += f" Test accuracy {summary['test_accuracy']:.1%}."
     if summary["diverged"]:
         lines.append("The model diverged: its loss or its honest updates are not finite.")
+    if summary["skipped_rounds"]:
+        lines.append(f"In {summary['skipped_rounds']} rounds no update was accepted.")
     if summary["recall"] is not None:
         lines.append(f"Attackers got {summary['attacker_weight_share']:.1%} of the weight.")
     if summary["false_positive_rate"] is not None:

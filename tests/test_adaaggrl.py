@@ -2,6 +2,7 @@
 
 import math
 from copy import deepcopy
+from functools import partial
 
 import pytest
 import torch
@@ -14,7 +15,7 @@ from torchrl.envs.utils import check_env_specs
 from fl_lightning import Client, FederatedData
 from fl_lightning import attacks as A
 from fl_lightning import defenses as D
-from fl_lightning.data import Pixels
+from fl_lightning.data import Pixels, Skew
 from fl_lightning.defenses.adaaggrl import weighting
 from fl_lightning.defenses.adaaggrl.bearings import Bearings
 from fl_lightning.defenses.adaaggrl.cues import History, Inverted
@@ -24,6 +25,7 @@ from fl_lightning.defenses.adaaggrl.paper import weigh
 from fl_lightning.defenses.adaaggrl.trust import CUES, Trust
 from fl_lightning.execution import Executor
 from fl_lightning.geometry import gram
+from fl_lightning.networks import CNN
 from fl_lightning.seeding import generator
 
 T = torch.tensor
@@ -164,10 +166,23 @@ def test_the_added_cues():
     bearings.advance(T([1.0, 1]), T([0.0, 2]))
     bearings.advance(T([1.0, 4]), T([2.0, 0]))  # learnt: (2, 3); trend: (0.1, 0.09)
     updates = T([[3.0, 4], [2, 0], [-20, 0]])
-    cues = bearings.cues(updates, gram(updates))
+    cues, plausible = bearings.cues(updates, gram(updates))
+    assert plausible.tolist() == [True, True, False]
     trend = 0.66 / 5 / math.hypot(0.1, 0.09)
     assert cues[0].tolist() == approx([0.6, trend, 18 / 5 / 13**0.5, 1, 0.6, math.log(2.5)])
     assert cues[2, 4].item() == approx(-0.8)
+
+
+def test_honest_clients_with_one_class_each_are_not_shut_out():
+    """At first their updates are many times as long as the balanced anchor."""
+    data = FederatedData(clients=40, partition=Skew(1))
+    played = play(assembled(D.AdaAggRL(), network=partial(CNN, 4), data=data), 4)
+    assert played[0][1].cues["length"].median() > math.log(3)
+    assert all((result.weights > 0).sum() >= 5 for _, result in played)
+
+
+def judge(trust, cues):
+    return trust.judge(cues, cues[:, CUES.index("direction")] > 0, list(range(len(cues))))
 
 
 def cohort_cues(seed, bad=0):
@@ -180,7 +195,7 @@ def cohort_cues(seed, bad=0):
 def test_a_clean_round_excludes_nobody_and_a_majority_does_not_capture_the_scale(bad):
     trust, enabled = Trust(), torch.ones(len(CUES))
     for seed in range(20):
-        standing = trust.judge(cohort_cues(seed, bad), list(range(10)))
+        standing = judge(trust, cohort_cues(seed, bad))
         admitted = weighting.admit(weighting.shortfalls(standing, enabled), torch.full((11,), 0.5))
         assert admitted.tolist() == [0] * bad + [1] * (10 - bad)
 
@@ -188,7 +203,7 @@ def test_a_clean_round_excludes_nobody_and_a_majority_does_not_capture_the_scale
 def test_a_record_counts_against_a_client_and_is_lived_down():
     trust, usual = Trust(), []
     for seed in range(40):
-        standing = trust.judge(cohort_cues(seed, bad=int(seed < 5)), list(range(10)))
+        standing = judge(trust, cohort_cues(seed, bad=int(seed < 5)))
         usual.append(standing.usual[0, CUES.index("progress")])
     assert usual[5] < -5
     assert usual[-1] > -1.5
@@ -196,10 +211,7 @@ def test_a_record_counts_against_a_client_and_is_lived_down():
 
 def test_the_observation_ignores_order_and_size():
     cues, enabled = cohort_cues(0, 2), torch.ones(len(CUES))
-    seen = [
-        weighting.observe(Trust().judge(c, list(range(len(c)))), enabled)
-        for c in (cues, cues.flip(0), cues[:4])
-    ]
+    seen = [weighting.observe(judge(Trust(), c), enabled) for c in (cues, cues.flip(0), cues[:4])]
     assert torch.allclose(seen[0], seen[1], atol=1e-6)
     assert seen[2].shape == (weighting.OBSERVATIONS,)
 

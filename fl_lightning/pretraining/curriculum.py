@@ -4,16 +4,33 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from torch import Tensor
+
 from fl_lightning import attacks
-from fl_lightning.attacks import Attack
+from fl_lightning.attacks import Attack, Knowledge
 from fl_lightning.data import IID, Dirichlet, Partition, Skew
 from fl_lightning.pretraining.recording import Scenario
 from fl_lightning.seeding import derive
+
+
+class _Faint(Attack):
+    """Goes only part of the way from an honest update to IPM's, so it lies near the threshold."""
+
+    needs_own_updates = True
+
+    def __init__(self, share: float) -> None:
+        self.share = share
+
+    def craft(self, known: Knowledge) -> Tensor:
+        return known.own.lerp(attacks.IPM().craft(known), self.share)
+
 
 COHORT = 14
 TRAINING: dict[str, Callable[[], Attack]] = {
     "IPM": attacks.IPM,
     "weak IPM": partial(attacks.IPM, 1.0),
+    "faint IPM": partial(_Faint, 0.2),
+    "fainter IPM": partial(_Faint, 0.15),
     "LMP": attacks.LMP,
     "EB": attacks.EB,
     "ALIE": attacks.ALIE,

@@ -53,8 +53,8 @@ def record(federation: Federation, scenarios: Sequence[Scenario], rounds: int) -
     for index in range(rounds):
         cohort = federation.draw(index)
         honest = federation.train(theta, cohort)
-        round = Round(theta=theta, seed=derive(cohort.seed, "defense"))
-        defense.bearings.advance(theta, defense.anchor(honest, round))
+        round = Round(theta=theta, index=index, seed=derive(cohort.seed, "defense"))
+        defense.take_bearings(honest, round)
         plans = [world.draw(index) for world in worlds]
         sent = [
             world.poison(theta, plan, honest[[cohort.clients.index(k) for k in plan.clients]])
@@ -66,12 +66,14 @@ def record(federation: Federation, scenarios: Sequence[Scenario], rounds: int) -
         rows = places.split([len(updates) for updates in sent])
         for i, (plan, updates) in enumerate(zip(plans, sent, strict=True)):
             products = geometry.gram(updates)
-            added = defense.bearings.cues(updates, products)
+            added, plausible = defense.bearings.cues(updates, products)
+            own = inverted[rows[i].tolist()]
             recordings[i].append(
                 {
                     "clients": plan.clients,
                     "malicious": torch.tensor(plan.malicious),
-                    "cues": all_cues(added, inverted[rows[i].tolist()], histories[i], plan.clients),
+                    "cues": all_cues(added, plausible, own, histories[i], plan.clients),
+                    "plausible": plausible,
                     "products": products.cpu() / defense.bearings.unit**2,
                 }
             )

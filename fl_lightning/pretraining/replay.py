@@ -19,7 +19,8 @@ def replay(recordings: Iterable[Recording], size: int, without: Iterable[str] = 
     for recording in recordings:
         trust = Trust()
         for round in recording:
-            standing, products = trust.judge(round["cues"], round["clients"]), round["products"]
+            standing = trust.judge(round["cues"], round["plausible"], round["clients"])
+            products = round["products"]
             lengths, spare = products.diagonal().sqrt(), size - len(products)
             factors = geometry.clip_factors(lengths, lengths.new_tensor(standing.longest).exp())
             by_client = {

@@ -28,34 +28,38 @@ class Bearings(Stateful):
         self.origin: Tensor | None = None
         self.trend, self.unit = torch.zeros(()), math.inf
 
-    def advance(self, theta: Tensor, anchor: Tensor) -> None:
-        """Begin a round."""
+    def advance(self, theta: Tensor, anchor: Tensor, lopsided: float = 0) -> None:
+        """Begin a round. `lopsided` is the length of an honest update from one class alone."""
         theta = theta[: len(anchor)]
         self.origin = theta.clone() if self.origin is None else self.origin.to(theta.device)
         self.learnt = theta - self.origin + anchor
         self.trend = self.trend.to(anchor).lerp(geometry.unit(anchor), 0.1)
         self.references = anchor, self.trend, self.learnt
         self.unit = max(geometry.norms(anchor).item(), 1e-12)
+        self._reach = math.log(max(3, 2 * lopsided / self.unit))
 
     def stand_in(self, updates: Tensor) -> Tensor:
         """An anchor for a server without data: the median, at a length that cannot leap."""
         length = min(geometry.norms(updates).median().item(), 2 * self.unit)
         return geometry.unit(geometry.median(updates)) * length
 
-    def cues(self, updates: Tensor, products: Tensor) -> Tensor:
-        """`[n, 6]` on the CPU, from the updates and their inner products."""
+    def cues(self, updates: Tensor, products: Tensor) -> tuple[Tensor, Tensor]:
+        """The cues `[n, 6]` and who is plausible, on the CPU, from updates and inner products."""
         columns = [geometry.cosines(updates, reference) for reference in self.references]
         columns.append(geometry.cosines(updates.sign(), self.learnt.sign()))
         length = (products.diagonal().sqrt() / self.unit).log().clamp(-20, 100)
         cues = torch.stack([*columns, torch.zeros_like(length), length], 1).float().cpu()
-        others = plausible(cues) & ~torch.eye(len(cues), dtype=torch.bool)
+        plausible = self._plausible(cues)
+        others = plausible & ~torch.eye(len(cues), dtype=torch.bool)
         between = geometry.all_cosines(products).float().cpu().where(others, torch.nan)
         cues[:, ADDED_CUES.index("peers")] = between.nanquantile(0.5, dim=1)
-        return cues
+        return cues, plausible
 
+    def _plausible(self, cues: Tensor) -> Tensor:
+        """Which updates point forward and have a usual length. No peer has a say in it.
 
-def plausible(cues: Tensor) -> Tensor:
-    """Which updates point forward and have a usual length. It needs no peer, so no majority of
-    attackers can sway it. The added cues are the last columns of `cues`."""
-    direction, _, progress, agreement, _, length = cues[:, -len(ADDED_CUES) :].T
-    return (direction / 2 + progress + agreement > 0) & (length.abs() < math.log(3))
+        What has been learnt counts for little, since it includes whatever attackers got in.
+        """
+        direction, trend, progress, agreement, _, length = cues.T
+        forward = direction + trend + (progress + agreement).clamp_max(0.1) > 0
+        return forward & (length > -math.log(3)) & (length < self._reach)

@@ -11,7 +11,7 @@ from torch import Tensor
 from fl_lightning import geometry
 from fl_lightning.defenses.adaaggrl import weighting
 from fl_lightning.defenses.adaaggrl.agent import Agent
-from fl_lightning.defenses.adaaggrl.bearings import Bearings, plausible
+from fl_lightning.defenses.adaaggrl.bearings import Bearings
 from fl_lightning.defenses.adaaggrl.cues import INVERSION_CUES, History, Inverted
 from fl_lightning.defenses.adaaggrl.features import Features
 from fl_lightning.defenses.adaaggrl.shared import AgentDefense
@@ -28,12 +28,16 @@ SETTINGS = TD3Settings(hidden=(64, 64), gamma=0, random_steps=0)
 
 
 def all_cues(
-    added: Tensor, inverted: Inverted | None, history: History, clients: list[int]
+    added: Tensor,
+    plausible: Tensor,
+    inverted: Inverted | None,
+    history: History,
+    clients: list[int],
 ) -> Tensor:
     """The paper's cues, then the added ones. The cohort's mean is that of its plausible updates."""
     if inverted is None:
         return torch.nn.functional.pad(added, (len(INVERSION_CUES), 0), value=torch.nan)
-    return torch.cat([history.cues(inverted, clients, plausible(added)), added], 1)
+    return torch.cat([history.cues(inverted, clients, plausible), added], 1)
 
 
 class AdaAggRL(AgentDefense):
@@ -73,28 +77,36 @@ class AdaAggRL(AgentDefense):
         if self.action in ("learning", "frozen"):
             self.agent.learner.load_policy(self.policy, "defense", "agent")
 
-    def anchor(self, updates: Tensor, round: Round) -> Tensor:
-        """The server's own update. It is a reference only, and never added to the model."""
-        if round.reference is not None:
-            return round.reference
-        if len(self.server.holdout):
-            return self.server.train(round.model, self.server.holdout, round.seed).nan_to_num(
-                0, 0, 0
-            )
-        reputable = self.trust.reputable(round.clients)
-        return self.bearings.stand_in(updates[reputable] if reputable.any() else updates)
+    def take_bearings(self, updates: Tensor, round: Round) -> None:
+        """Train the server's own updates. They are references, and never added to the model.
+
+        A client with few classes steps many times farther than the balanced holdout does, most of
+        all early on. An update from one class of the holdout shows how far that can honestly be.
+        """
+        holdout = self.server.holdout
+        if not len(holdout):
+            reputable = self.trust.reputable(round.clients)
+            peers = updates[reputable] if reputable.any() else updates
+            self.bearings.advance(round.model, self.bearings.stand_in(peers))
+            return
+        label = holdout.labels[round.index % len(holdout)]
+        one_class = holdout[(holdout.labels == label).nonzero().flatten()]
+        anchor, lopsided = (
+            self.server.train(round.model, samples, round.seed).nan_to_num(0, 0, 0)
+            for samples in (holdout, one_class)
+        )
+        self.bearings.advance(round.model, anchor, geometry.norms(lopsided).item())
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
         with round.stopwatch("anchor"):
-            self.bearings.advance(round.model, self.anchor(updates, round))
+            self.take_bearings(updates, round)
         products, inverted = geometry.gram(updates), None
         if self.enabled[: len(INVERSION_CUES)].any():
             # One start for all, so that the reconstructions differ only by the updates.
             inverted = self.invert(updates, round, [round.seed] * len(updates))
-        cues = all_cues(
-            self.bearings.cues(updates, products), inverted, self.history, round.clients
-        )
-        standing = self.trust.judge(cues, round.clients)
+        added, plausible = self.bearings.cues(updates, products)
+        cues = all_cues(added, plausible, inverted, self.history, round.clients)
+        standing = self.trust.judge(cues, plausible, round.clients)
         shortfalls = weighting.shortfalls(standing, self.enabled)
         claims = weighting.originality(products).cpu() * torch.tensor(round.sizes)
         limit = self.bearings.unit * math.exp(standing.longest)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fl_lightning.defenses.adaaggrl.bearings import ADDED_CUES, plausible
+from fl_lightning.defenses.adaaggrl.bearings import ADDED_CUES
 from fl_lightning.defenses.adaaggrl.cues import INVERSION_CUES
 from fl_lightning.state import Stateful
 
@@ -17,7 +17,8 @@ _PRIOR = torch.tensor([0.1] * 9 + [0.25])
 _RESIDUALS = 64  # that the spread is taken from
 _MEMORY = 10  # visits
 _CREDIT = 0.6  # the share of plausible updates that earns trust
-_PERSONAL = 0.4  # the share of a cue's variance that goes with the client, not the visit
+_QUORUM = 3  # trusted clients in a round
+_PERSONAL = 0.3  # the share of a cue's variance that goes with the client, not the visit
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Standing:
         now: `[n, cues]`, this round.
         usual: `[n, cues]`, over each client's visits.
         trusted: `[n]`, who set the scale.
+        barred: `[n]`, who is excluded whatever the action.
         visits: `[n]`, this one included.
         longest: The log length, relative to the anchor's, that updates are clipped to.
     """
@@ -35,6 +37,7 @@ class Standing:
     now: Tensor
     usual: Tensor
     trusted: Tensor
+    barred: Tensor
     visits: Tensor
     longest: float
 
@@ -59,24 +62,25 @@ class Trust(Stateful):
         counts, means = self._records(clients)[..., -1]
         return (counts == 0) | (means >= _CREDIT)
 
-    def judge(self, cues: Tensor, clients: list[int]) -> Standing:
-        """Take in a round's cues `[n, cues]`, NaN where unknown."""
+    def judge(self, cues: Tensor, plausible: Tensor, clients: list[int]) -> Standing:
+        """Take in a round's cues `[n, cues]`, NaN where unknown, and who is plausible."""
         counts, means = self._records(clients)
-        fine = plausible(cues)
-        known = torch.cat([~cues.isnan(), torch.ones_like(fine)[:, None]], 1)
+        known = torch.cat([~cues.isnan(), torch.ones_like(plausible)[:, None]], 1)
         counts += known
         rates = known / counts.clamp(1, _MEMORY)
-        means[:, -1].lerp_(fine.float(), rates[:, -1])
-        trusted = (means[:, -1] >= _CREDIT) & (fine | self._ordinary(cues))
+        means[:, -1].lerp_(plausible.float(), rates[:, -1])
+        trusted = (means[:, -1] >= _CREDIT) & (plausible | self._ordinary(cues))
         self._rescale(cues[trusted])
         now = self._standardise(cues)
         means[:, :-1].lerp_(now.clamp(-6, 2), rates[:, :-1])
         self.records |= {k: torch.stack([counts[i], means[i]]) for i, k in enumerate(clients)}
         # A mean over more visits varies less among honest clients, so it counts for more.
         variance = _PERSONAL + (1 - _PERSONAL) / counts[:, :-1].clamp(1, _MEMORY)
+        # So few cannot vouch for the scale, so being implausible as a rule is enough.
+        barred = ~plausible & (means[:, -1] < 0.5) & (trusted.sum() < _QUORUM)
         longest = self.centre[-1].nan_to_num(0) + 2.5 * self.spread[-1]
         return Standing(
-            now, means[:, :-1] / variance.sqrt(), trusted, counts[:, -1], longest.item()
+            now, means[:, :-1] / variance.sqrt(), trusted, barred, counts[:, -1], longest.item()
         )
 
     def _ordinary(self, cues: Tensor) -> Tensor:

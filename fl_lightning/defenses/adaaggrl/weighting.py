@@ -19,7 +19,8 @@ def observe(standing: Standing, enabled: Tensor) -> Tensor:
 
 def shortfalls(standing: Standing, enabled: Tensor) -> Tensor:
     """`[n, cues]`: by how many spreads a client falls short, now or usually."""
-    return -torch.minimum(standing.now, standing.usual).clamp_max(0) * enabled
+    short = -torch.minimum(standing.now, standing.usual).clamp_max(0) * enabled
+    return short.masked_fill(standing.barred[:, None], 20)
 
 
 def admit(shortfalls: Tensor, action: Tensor) -> Tensor:
