@@ -5,6 +5,7 @@ from copy import deepcopy
 import torch
 from torch.nn.functional import cosine_similarity, cross_entropy
 from torch.nn.utils import parameters_to_vector
+from torchvision import datasets, transforms
 
 from fl_lightning.networks import CNN
 
@@ -44,8 +45,15 @@ def _invert(model: torch.nn.Module, target: torch.Tensor) -> None:
         images.data.clamp_(-0.81, 2.02)
 
 
+def torchvision_shards(root: str, indices: list) -> list:
+    """Shards as ByzFL's own experiments feed them: torchvision's data set, with transforms."""
+    steps = transforms.Compose([transforms.ToTensor(), transforms.Normalize(0.286, 0.353)])
+    whole = datasets.FashionMNIST(root, transform=steps)
+    return [torch.utils.data.Subset(whole, shard.tolist()) for shard in indices]
+
+
 def byzfl_round(width: int, shards: list, device: str):
-    """ByzFL's own federated averaging under its Median, on tensors that are already in memory."""
+    """ByzFL's own federated averaging under its Median. `shards` are torch data sets."""
     import byzfl
     from byzfl.fed_framework import models
 
@@ -61,9 +69,7 @@ def byzfl_round(width: int, shards: list, device: str):
     }
     local = {"loss_name": "CrossEntropyLoss", "LabelFlipping": False, "nb_labels": 10}
     local |= {"momentum": 0.0, "store_per_client_metrics": False}
-    loaders = [
-        torch.utils.data.DataLoader(torch.utils.data.TensorDataset(*s), 64, True) for s in shards
-    ]
+    loaders = [torch.utils.data.DataLoader(s, 64, True) for s in shards]
     clients = [byzfl.Client(common | local | {"training_dataloader": each}) for each in loaders]
     rule = {"aggregator_info": {"name": "Median", "parameters": {}}, "pre_agg_list": []}
     server = byzfl.Server(common | rule | {"test_loader": loaders[0]})

@@ -1,6 +1,7 @@
 """Prints the tables of docs/robustness.md. Finished runs in `--out` are reused."""
 
 import argparse
+import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,13 +15,13 @@ class Cell:
 
     attack: str
     defense: str = "AdaAggRL"
-    q: float | None = 0.5
+    q: float = 0.5
     world: str = ""
-    seed: int = 1
+    seed: int = 2
 
     @property
     def options(self) -> str:
-        partition = f"--data.partition Skew --data.partition.q {self.q}" if self.q else ""
+        partition = f"--data.partition Skew --data.partition.q {self.q}"
         return (
             f"--config emnist --network.width 8 --trainer.max_epochs 100 {partition} {self.world} "
             f"--seed_everything {self.seed} --defense {self.defense} --attack {self.attack}"
@@ -28,7 +29,7 @@ class Cell:
 
     @property
     def ceiling(self) -> "Cell":
-        """No attack reaches `Oracle`'s model, so one run serves all that strike in the same rounds."""
+        """No attack reaches `Oracle`'s model, so one run serves for all."""
         return replace(self, defense="Oracle", attack="null" if self.attack == "null" else "IPM")
 
 
@@ -37,42 +38,45 @@ def share(fraction: float) -> str:
 
 
 NOISY = "MinMax --model.attack_noise 0.7"
-HARD = ("SignFlip", "ALIE", NOISY, "LMPKrum", "Mimic")
-UNSEEN = ("MinSum", "LMPKrum", "LMPPartial")
-UNTARGETED = ("IPM", "LMP", "EB", "MinMax", "LabelFlip", "Gaussian", "MPAF", *HARD, *UNSEEN)
-NO_INVERSION = "AdaAggRL --defense.without [S_R,S_cl,S_cg,S_lg]"
-NO_ADDED = "AdaAggRL --defense.without [direction,trend,progress,agreement,peers,length]"
-CHAIN = "Chain --defense.steps [Clip,NNM]"
+ATTACKS = ("IPM", "LMP", "EB", "SignFlip", "ALIE", NOISY, "LabelFlip", "LMPKrum", "Mimic")
+ABLATIONS = (
+    "--defense.action fixed",
+    "--defense.action random",
+    "--defense.without [S_R,S_cl,S_cg,S_lg]",
+    "--defense.without [direction,trend,progress,agreement,peers,length]",
+)
+RIVALS = ("FLTrust", "Chain --defense.steps [Clip,NNM]", "AdaAggRLPaper")
 
 TABLES = {
-    "20% attackers, q = 0.5": [Cell(attack) for attack in dict.fromkeys(UNTARGETED)],
-    "No attack": [Cell("null"), Cell("null", q=None)],
-    "Attackers who know the defence": [
-        Cell("Camouflage"),
-        Cell("Probe"),
-        Cell("SignFlip", world="--model.attack_start 50"),
-        Cell("SignFlip", world="--model.attack_probability 0.3"),
+    "20% attackers": [Cell("null"), *map(Cell, ATTACKS)],
+    "Attackers who know the defence": [Cell("Probe"), Cell("Camouflage")],
+    "Harder settings": [
+        Cell("SignFlip", q=0.9),
+        Cell("ALIE", world=share(0.4)),
+        *(Cell(attack, world=share(0.9)) for attack in ("IPM", "LMP", "EB")),
     ],
-    "Majorities": [Cell(a, world=share(s)) for s in (0.9, 0.6) for a in ("IPM", "LMP", "EB")],
-    "q = 0.9": [Cell(attack, q=0.9) for attack in HARD],
-    "40% attackers": [Cell(attack, world=share(0.4)) for attack in HARD],
+    "Steps of inversion": [Cell("SignFlip", f"AdaAggRL --defense.steps {n}") for n in (1, 10)],
+    "Other rules": [Cell(NOISY, rule) for rule in RIVALS[:2]] + [Cell("EB", RIVALS[2])],
+    "The backdoor": [Cell("Backdoor", rule) for rule in ("AdaAggRL", *RIVALS[:2])],
+    "Without server data": [Cell(a, world="--data.holdout 0") for a in ("LMP", "SignFlip")],
+    "Ablations": [Cell("LMPKrum", f"AdaAggRL {option}") for option in ABLATIONS],
 }
 
 
 def table(out: Path, title: str, members: list[Cell]) -> None:
     print(f"\n### {title}\n")
     print(
-        "| Defence | Attack and setting | Seed | Oracle | Loss | Attackers' weight | Honest excluded | Most, of one client |"
+        "| Defence | Attack | Oracle | Loss | Attackers' weight | Honest excluded | Worst client |"
     )
-    print("| --- " * 8 + "|")
+    print("| --- " * 7 + "|")
     for cell in members:
         own, best = (cells.result(out, c.options) for c in (cell, cell.ceiling))
-        setting = " ".join(filter(None, [cell.attack, cell.world, "" if cell.q else "IID"]))
-        if own["success"] == own["success"]:
+        setting = f"`{cell.attack} {cell.world}".strip() + "`" + f", q = {cell.q}" * (cell.q != 0.5)
+        if not math.isnan(own["success"]):
             setting += f": succeeds on {own['success']:.1f}%"
         rates = [own["attacker_weight_share"], own["false_positive_rate"], shut_out(out, cell)]
         loss = best["accuracy"] - own["accuracy"]
-        columns = [cell.defense, setting, cell.seed, f"{best['accuracy']:.2f}", f"{loss:.2f}"]
+        columns = [f"`{cell.defense}`", setting, f"{best['accuracy']:.2f}", f"{loss:.2f}"]
         columns += ["" if rate is None else f"{rate:.1%}" for rate in rates]
         print("|", " | ".join(map(str, columns)), "|")
 

@@ -1,7 +1,7 @@
 """Times rounds on Fashion-MNIST beside plain PyTorch and ByzFL, then start-up and scaling.
 
 Ours are the `seconds_per_round` of the real command. The references run in this process, which has
-PyTorch's default settings, just before the row that they are compared with.
+PyTorch's default settings, next to the row that they are compared with.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import median
 
 import torch
-from references import byzfl_round, plain_round
+from references import byzfl_round, plain_round, torchvision_shards
 
 from fl_lightning import FederatedData
 from fl_lightning.data import FashionMNIST
@@ -59,10 +59,15 @@ def peers(root: str) -> None:
     data.setup("fit")
     divided = data.divide(0, torch.device("cpu"))
     shards = [divided[client].batch() for client in range(10)]
-    for width, rounds in ((64, 5), (16, 11)):
-        theirs = timed(byzfl_round(width, shards, DEVICE), rounds)
+    feeds = {
+        "ByzFL": torchvision_shards(root, divided.indices[:10]),
+        "ByzFL on ready tensors": [torch.utils.data.TensorDataset(*shard) for shard in shards],
+    }
+    for width, rounds in ((64, 3), (16, 11)):
         own = ours(root, rounds, "--defense=Median", f"--network.width={width}", NO_EVALUATION)
-        row(f"`Median`, width {width}, no evaluation", own, "ByzFL", theirs)
+        for name, datasets in feeds.items():
+            theirs = timed(byzfl_round(width, datasets, DEVICE), rounds)
+            row(f"`Median`, width {width}, no evaluation", own, name, theirs)
     theirs = timed(plain_round(64, shards, DEVICE), 3)
     own = ours(root, 3, "--defense=AdaAggRLPaper")
     row("`AdaAggRLPaper`, width 64", own, "plain PyTorch, no evaluation", theirs)
@@ -89,15 +94,18 @@ def start_up(root: str) -> None:
 
     imports = command(sys.executable, "-c", "import lightning.pytorch.cli, torchrl.objectives")
     row("`--help`", command(*COMMAND, "--help"), "importing Lightning and TorchRL", imports)
+    row("until round 1 of `emnist` starts", median(first_round(root) for _ in range(3)))
+
+
+def first_round(root: str) -> float:
     with tempfile.TemporaryDirectory() as out:
         words = "fit", "--config=emnist", f"--data.root={root}", f"--out={out}"
-        start = time.perf_counter()
+        start, seen = time.perf_counter(), b""
         with subprocess.Popen([*COMMAND, *words], stderr=subprocess.PIPE) as process:
-            seen = b""
             while b"round 0/" not in seen and process.poll() is None:
                 seen += process.stderr.read1()
-            row("until round 1 of `emnist` starts", time.perf_counter() - start)
             process.kill()
+            return time.perf_counter() - start
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Federated learning that stays on course under poisoning attacks."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -10,9 +11,16 @@ if (_checkout / "pyproject.toml").is_file() and (_checkout / "callbacks").is_dir
 
 os.environ.setdefault("RL_LOGGING_LEVEL", "WARNING")
 
-from fl_lightning.client import Client  # noqa: E402
-from fl_lightning.data import FederatedData  # noqa: E402
-from fl_lightning.errors import UserError  # noqa: E402
-from fl_lightning.loop import FederatedLoop  # noqa: E402
+# Importing torch and Lightning makes no garbage, but sets off half a second of collections.
+_collecting = gc.isenabled()
+gc.disable()
+try:
+    from fl_lightning.client import Client
+    from fl_lightning.data import FederatedData
+    from fl_lightning.errors import UserError
+    from fl_lightning.loop import FederatedLoop
+finally:
+    if _collecting:
+        gc.enable()
 
 __all__ = ["Client", "FederatedData", "FederatedLoop", "UserError"]

@@ -18,6 +18,12 @@ from fl_lightning.errors import UserError
 
 # Settings that do not change what a run computes.
 _FREE = ("trainer.", "checkpoint.", "tensorboard.", "data.root")
+# Given as words. As the parser's defaults, their arguments would pass to a class that replaces them.
+_DEFAULT_CLASSES = (
+    "--defense=fl_lightning.defenses.AdaAggRL",
+    "--client=fl_lightning.Client",
+    "--network=fl_lightning.networks.CNN",
+)
 _OF_ONE_CALL = ("config", "out", "ckpt_path", "weights_only", "verbose")
 
 
@@ -54,7 +60,7 @@ def _leaves(tree: Any, key: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def expand(args: list[str]) -> tuple[list[str], Resumed | None]:
-    """Find the shipped configs by name, and put a checkpoint's settings before all others."""
+    """Find the shipped configs by name, and put the defaults or a checkpoint's settings first."""
     words = [
         word
         for arg in args
@@ -67,7 +73,10 @@ def expand(args: list[str]) -> tuple[list[str], Resumed | None]:
         elif option == "--ckpt_path":
             path = Path(value).expanduser()
             resumed = Resumed(path, storage.load(path, "checkpoint of a run", "config")["config"])
-    return ([words[0], "--config", resumed.settings, *words[1:]] if resumed else words), resumed
+    if not words or words[0].startswith("-"):
+        return words, resumed
+    first = ("--config", resumed.settings) if resumed else _DEFAULT_CLASSES
+    return [words[0], *first, *words[1:]], resumed
 
 
 def _config_file(name: str) -> str:

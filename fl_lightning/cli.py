@@ -70,15 +70,15 @@ class CLI(LightningCLI):
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--out", type=str | None, help="The run's folder; a new one in runs/.")
-        parser.add_argument("--defense", type=Defense, default={"class_path": "AdaAggRL"})
+        parser.add_argument("--defense", type=Defense)
         parser.add_argument("--attack", type=Attack | None)
-        parser.add_argument("--client", type=Client, default={"class_path": "fl_lightning.Client"})
+        parser.add_argument("--client", type=Client)
         parser.add_subclass_arguments(
             nn.Module,
             "network",
             instantiate=False,
             skip=set(networks.FROM_DATA),
-            default={"class_path": "fl_lightning.networks.CNN"},
+            required=True,
         )
         given = {"network", "defense", "attack", "client", "seed"}
         parser.add_class_arguments(FederatedLoop, "model", skip=given, instantiate=False)

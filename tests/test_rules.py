@@ -23,6 +23,11 @@ def test_fedavg_weighs_by_shard_size():
     assert result.weights.tolist() == [0.75, 0.25]
 
 
+def test_long_updates_are_averaged_and_screened_too():
+    updates = column(1, 5, math.inf).repeat(1, 2**21)
+    assert D.FedAvg()(updates, Round(sizes=[3, 1, 1])).update.unique().tolist() == [2]
+
+
 def test_oracle_averages_the_honest_and_skips_a_round_without_any():
     updates = column(1, 100, 3)
     assert D.Oracle()(updates, Round(malicious=[False, True, False])).update.item() == 2

@@ -165,6 +165,17 @@ def test_shipped_configs_are_found_from_any_folder(name, tmp_path, monkeypatch, 
     assert yaml.safe_load(capsys.readouterr().out)["defense"]["class_path"].endswith(".AdaAggRL")
 
 
+@pytest.mark.parametrize("config", [[], ["--config=fmnist"]])
+def test_a_chosen_class_has_its_own_defaults(config, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        cli.main(
+            ["fit", *config, "--defense=AdaAggRLPaper", "--client=FedDefender", "--print_config"]
+        )
+    settings = yaml.safe_load(capsys.readouterr().out)
+    assert settings["defense"]["init_args"]["steps"] == 30
+    assert settings["client"]["init_args"]["lr"] == 0.01
+
+
 def refusal(capsys, *words):
     with pytest.raises(SystemExit, match="2"):
         cli.main(list(words))

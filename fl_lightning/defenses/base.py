@@ -84,7 +84,7 @@ class Defense(Stateful, ABC):
         if updates.dim() != 2 or not updates.is_floating_point():
             raise UserError(f"updates must be floats [n, d], not {updates.dtype} {updates.shape}")
         self.check(len(updates))
-        return self._without_non_finite(updates, round or Round())
+        return self._without_non_finite(updates.detach(), round or Round())
 
     def _without_non_finite(self, updates: Tensor, round: Round) -> Aggregate:
         kept = geometry.finite(updates)
@@ -95,8 +95,9 @@ class Defense(Stateful, ABC):
         rows = kept.nonzero().flatten().tolist()
         if not rows:
             return Aggregate(updates.new_zeros(updates.shape[1]), kept.float())
-        some = updates if len(rows) == len(updates) else updates[kept]
-        return self.aggregate(some, round.only(rows)).among(kept)
+        if len(rows) == len(updates):
+            return self.aggregate(updates, round.only(rows))
+        return self.aggregate(updates[kept], round.only(rows)).among(kept)
 
     @abstractmethod
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:

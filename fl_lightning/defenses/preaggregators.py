@@ -73,7 +73,7 @@ class ARC(Tolerant, PreAggregator):
     def __call__(self, updates: Tensor, seed: int = 0) -> tuple[Tensor, Tensor | None]:
         n, f, lengths = len(updates), self.assumed(len(updates)), geometry.norms(updates)
         limit = lengths.sort(descending=True).values[2 * f * (n - f) // n]
-        return updates * geometry.clip_factors(lengths, limit).to(updates)[:, None], None
+        return geometry.scaled(updates, geometry.clip_factors(lengths, limit)), None
 
 
 class Clip(PreAggregator):

@@ -1,6 +1,7 @@
 """Settings of the whole process, which the command line makes and a library must not."""
 
 import ctypes
+import gc
 import platform
 
 import torch
@@ -10,6 +11,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 def tune_process() -> None:
     """Use TF32 on GPUs, and keep freed memory, which every step would otherwise fault in anew."""
+    gc.freeze()  # what has been imported need not be searched for garbage again
     torch.backends.cuda.matmul.allow_tf32 = True
     if platform.libc_ver()[0] == "glibc":
         for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
