@@ -41,10 +41,9 @@ def contenders(n: int) -> dict:
 
 
 def milliseconds(call, updates: torch.Tensor) -> float:
-    """The best of 2 to 9 calls, each on a fresh copy, since some of ByzFL's change their input."""
+    """The best of 2 to 30 calls, each on a fresh copy, since some of ByzFL's change their input."""
     times, scratch = [], torch.empty_like(updates)
-    time.sleep(0.2)  # lets the last contender's threads stop spinning
-    while len(times) < 2 or (sum(times) < 0.5 and len(times) < 9):
+    while len(times) < 2 or (sum(times) < 0.3 and len(times) < 30):
         scratch.copy_(updates)
         start = time.perf_counter()
         call(scratch)

@@ -80,11 +80,16 @@ def clip_factors(lengths: Tensor, limit: float | Tensor) -> Tensor:
     return torch.where(lengths > limit, limit / lengths, 1)
 
 
+def _empty_like(tensor: Tensor) -> Tensor:
+    """NumPy asks for huge pages, which makes a large array several times faster to fill."""
+    if tensor.is_cpu:
+        return torch.from_numpy(np.empty_like(tensor.numpy(), order="C"))
+    return torch.empty_like(tensor)
+
+
 def scaled(rows: Tensor, factors: Tensor) -> Tensor:
     """Each row times its factor."""
-    # NumPy asks for huge pages, which makes a large array several times faster to fill.
-    out = torch.from_numpy(np.empty_like(rows.numpy())) if rows.is_cpu else None
-    return torch.mul(rows, factors.to(rows)[:, None], out=out)
+    return torch.mul(rows, factors.to(rows)[:, None], out=_empty_like(rows))
 
 
 def clip(rows: Tensor, limit: float) -> Tensor:
@@ -93,11 +98,15 @@ def clip(rows: Tensor, limit: float) -> Tensor:
 
 def combine(coefficients: Tensor, rows: Tensor) -> Tensor:
     """Σ coefficient · row."""
-    coefficients = coefficients.to(rows)
-    if not rows.is_cpu or rows.numel() < 2**22:
+    coefficients, (n, d) = coefficients.to(rows), rows.shape
+    if not rows.is_cpu or n * d < 2**22:
         return coefficients @ rows
-    with np.errstate(all="ignore"):  # on long rows NumPy's product is up to three times faster
-        return torch.from_numpy(coefficients.numpy() @ rows.numpy())
+    # A batch of eight products keeps more cores busy than a single one does.
+    total, split = _empty_like(rows[0]), d // 8 * 8
+    eighths = rows[:, :split].view(n, 8, -1).transpose(0, 1)
+    torch.bmm(coefficients.expand(8, 1, n), eighths, out=total[:split].view(8, 1, -1))
+    total[split:] = coefficients @ rows[:, split:]
+    return total
 
 
 def middle_mean(rows: Tensor, trim: int) -> Tensor:

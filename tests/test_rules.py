@@ -24,7 +24,7 @@ def test_fedavg_weighs_by_shard_size():
 
 
 def test_long_updates_are_averaged_and_screened_too():
-    updates = column(1, 5, math.inf).repeat(1, 2**21)
+    updates = column(1, 5, math.inf).repeat(1, 2**21 + 3)
     assert D.FedAvg()(updates, Round(sizes=[3, 1, 1])).update.unique().tolist() == [2]
 
 
