@@ -127,4 +127,4 @@ def _client_row(record: Record, i: int) -> Row:
 
 
 def _short(value: float) -> str:
-    return f"{value:.7g}"
+    return f"{value:z.7g}"

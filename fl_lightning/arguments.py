@@ -21,7 +21,6 @@ _FREE = ("trainer.", "checkpoint.", "tensorboard.", "data.root")
 # Given as words. As the parser's defaults, their arguments would pass to a class that replaces them.
 _DEFAULT_CLASSES = (
     "--defense=fl_lightning.defenses.AdaAggRL",
-    "--client=fl_lightning.Client",
     "--network=fl_lightning.networks.CNN",
 )
 _OF_ONE_CALL = ("config", "out", "ckpt_path", "weights_only", "verbose")

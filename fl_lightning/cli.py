@@ -5,11 +5,12 @@ import os
 import sys
 import warnings
 from functools import partial
+from inspect import signature
 from pkgutil import resolve_name
 from typing import Any
 
 import torch
-from jsonargparse import auto_cli
+from jsonargparse import Namespace, auto_cli
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
@@ -94,6 +95,11 @@ class CLI(LightningCLI):
     def instantiate_classes(self) -> None:
         config = self.config[self.subcommand]
         config.data.root = os.path.abspath(os.path.expanduser(config.data.root))
+        if config.get("client") is None:  # named any earlier, it would pass its defaults on
+            defaults = {name: p.default for name, p in signature(Client).parameters.items()}
+            config.client = Namespace(
+                class_path="fl_lightning.Client", init_args=Namespace(**defaults)
+            )
         settings = arguments.settings(self._parser(self.subcommand), config)
         if self.resumed:
             self.resumed.check(settings)
