@@ -18,7 +18,7 @@ from fl_lightning.errors import UserError
 
 # Settings that do not change what a run computes.
 _FREE = ("trainer.", "checkpoint.", "tensorboard.", "data.root")
-# Given as words. As the parser's defaults, their arguments would pass to a class that replaces them.
+# Given as words. As defaults of the parser, their arguments would pass to the user's own choice.
 _DEFAULT_CLASSES = (
     "--defense=fl_lightning.defenses.AdaAggRL",
     "--network=fl_lightning.networks.CNN",

@@ -20,6 +20,7 @@ from fl_lightning import Client, FederatedData, FederatedLoop, UserError, argume
 from fl_lightning.alternation import alternate
 from fl_lightning.attacks import Attack
 from fl_lightning.defenses import Defense
+from fl_lightning.errors import within
 from fl_lightning.execution.tuning import tune_process
 from fl_lightning.mistakes import Parser, mistake
 from fl_lightning.pretraining.command import train_policy
@@ -89,6 +90,10 @@ class CLI(LightningCLI):
         parser.add_lightning_class_args(Trainer, "trainer")
         parser.set_defaults({f"trainer.{key}": value for key, value in TRAINER_DEFAULTS.items()})
 
+    def _set_seed(self) -> None:
+        within("seed_everything", self.config[self.subcommand].seed_everything, 0, 2**32 - 1)
+        super()._set_seed()
+
     def _parse_ckpt_path(self) -> None:
         """Nothing to do: `arguments.expand` has put the checkpoint's settings first."""
 
@@ -120,6 +125,8 @@ class CLI(LightningCLI):
 
     def _trainer(self, parts: Any, settings: str) -> Trainer:
         options = parts.trainer.as_dict()
+        if (cadence := options["check_val_every_n_epoch"]) is not None:
+            within("trainer.check_val_every_n_epoch", cadence, 1)
         if options["accelerator"] == "auto" and not torch.cuda.is_available():
             options["accelerator"] = "cpu"  # not Apple's GPUs, which lack float64
         own = options["callbacks"] or []

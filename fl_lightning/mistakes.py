@@ -40,6 +40,8 @@ def _brief(message: str, parser: LightningArgumentParser) -> str:
             place = re.search(r'Parser key "(.+?)"', message)
             where = f" for {place[1]}" if place else ""
             return f"unknown name {found[1]}{where}{_suggestion(found[1], known)}"
+    if message.startswith("Problems parsing config"):
+        message = "a --config file is not valid YAML:" + message.partition(":")[2]
     lines = (line.strip(" -") for line in message.splitlines())
     return " ".join(line for line in lines if line and not any(n in line for n in _NOISE))
 

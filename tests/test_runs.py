@@ -203,6 +203,8 @@ def refusal(capsys, *words):
         ("--network=TextCNN", "text data set"),
         ("--config=nowhere.yaml", "quickstart"),
         ("--trainer.precision=bf16-mixed", "trainer.precision"),
+        ("--seed_everything=-1", "seed_everything is -1"),
+        ("--trainer.check_val_every_n_epoch=0", "check_val_every_n_epoch is 0"),
         ("--trainer.accelerator=abacus", "abacus"),
     ],
 )
