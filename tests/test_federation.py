@@ -2,10 +2,11 @@
 
 import gc
 import io
+from itertools import cycle
 
 import pytest
 import torch
-from helpers import Small, assembled, assert_same, play, theta_of
+from helpers import Small, assembled, assert_same, fit, play, theta_of
 from test_learning import QUICK
 from test_rule_properties import RULES
 
@@ -81,6 +82,12 @@ def test_every_method_resumes_exactly(defense, attack):
     second.network.load_state_dict(saved["model"])
     play(second, 3)
     assert_same(state(second), state(unbroken))
+
+
+@pytest.mark.parametrize(("defense", "attack"), list(zip(RULES, cycle(ATTACKS))))
+def test_every_method_runs_from_the_command_line_with_its_defaults(tmp_path, defense, attack):
+    options = f"--defense={defense}", f"--attack={attack}", "--model.attackers_per_round=2"
+    assert fit(tmp_path, 2, *options)["rounds"] == 2
 
 
 def test_cohorts():
