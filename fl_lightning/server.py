@@ -49,7 +49,7 @@ class Round:
         clients: Who sent each update; by default 0, 1, 2 and so on.
         sizes: Their numbers of samples; by default equal.
         theta: The global model, buffers included.
-        reference: The server's own update, if it is not to be trained here.
+        reference: For `FLTrust`, the server's own update, if it is not to be trained here.
         malicious: Who attacks. Only a `clairvoyant` rule is told.
         index: Rounds before this one.
         seed: Of this round.

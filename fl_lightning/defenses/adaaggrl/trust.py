@@ -10,6 +10,7 @@ from fl_lightning.defenses.adaaggrl.cues import INVERSION_CUES
 from fl_lightning.state import Stateful
 
 CUES = (*INVERSION_CUES, *ADDED_CUES)
+WORST = 20  # spreads; this many on one cue exclude, whatever the action
 
 # The least spread of each cue, and its spread before any has been seen.
 _FLOOR = torch.tensor([0.02] * 4 + [0.02, 0.02, 0.01, 0.01, 0.05, 0.05])
@@ -108,4 +109,4 @@ class Trust(Stateful):
         z[:, -1] = torch.minimum(
             -z[:, -1], z[:, -1] * 0.7
         )  # too short does less harm than too long
-        return z.nan_to_num(0).clamp(-20, 3)  # at −20 one cue excludes, whatever the action
+        return z.nan_to_num(0).clamp(-WORST, 3)

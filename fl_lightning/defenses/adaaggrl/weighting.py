@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from fl_lightning import geometry
-from fl_lightning.defenses.adaaggrl.trust import CUES, Standing
+from fl_lightning.defenses.adaaggrl.trust import CUES, WORST, Standing
 
 OBSERVATIONS, ACTIONS = 4 * len(CUES) + 2, len(CUES) + 1
 
@@ -20,7 +20,7 @@ def observe(standing: Standing, enabled: Tensor) -> Tensor:
 def shortfalls(standing: Standing, enabled: Tensor) -> Tensor:
     """`[n, cues]`: by how many spreads a client falls short, now or usually."""
     short = -torch.minimum(standing.now, standing.usual).clamp_max(0) * enabled
-    return short.masked_fill(standing.barred[:, None], 20)
+    return short.masked_fill(standing.barred[:, None], WORST)
 
 
 def admit(shortfalls: Tensor, action: Tensor) -> Tensor:
