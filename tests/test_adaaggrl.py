@@ -17,14 +17,15 @@ from fl_lightning import attacks as A
 from fl_lightning import defenses as D
 from fl_lightning.data import Pixels, Skew
 from fl_lightning.defenses.adaaggrl import weighting
-from fl_lightning.defenses.adaaggrl.bearings import Bearings
+from fl_lightning.defenses.adaaggrl.bearings import Bearings, focus
 from fl_lightning.defenses.adaaggrl.cues import History, Inverted
+from fl_lightning.defenses.adaaggrl.default import LEEWAY
 from fl_lightning.defenses.adaaggrl.inversion import Inverter, total_variation
 from fl_lightning.defenses.adaaggrl.mmd import mmd, similarity
 from fl_lightning.defenses.adaaggrl.paper import weigh
 from fl_lightning.defenses.adaaggrl.trust import CUES, Trust
 from fl_lightning.execution import Executor
-from fl_lightning.geometry import gram
+from fl_lightning.geometry import all_cosines, gram
 from fl_lightning.networks import CNN
 from fl_lightning.seeding import generator
 
@@ -166,11 +167,23 @@ def test_the_added_cues():
     bearings.advance(T([1.0, 1]), T([0.0, 2]))
     bearings.advance(T([1.0, 4]), T([2.0, 0]))  # learnt: (2, 3); trend: (0.1, 0.09)
     updates = T([[3.0, 4], [2, 0], [-20, 0]])
-    cues, plausible = bearings.cues(updates, gram(updates))
+    cues, plausible = bearings.cues(updates, gram(updates), T([0.5, 0, 0]))
     assert plausible.tolist() == [True, True, False]
     trend = 0.66 / 5 / math.hypot(0.1, 0.09)
-    assert cues[0].tolist() == approx([0.6, trend, 18 / 5 / 13**0.5, 1, 0.6, math.log(2.5)])
+    # Both pass their ceiling, the anchor's value plus 0.1, and lose the excess.
+    progress, agreement = 2 * (2 / 13**0.5 + 0.1) - 18 / 5 / 13**0.5, 2 * (0.5**0.5 + 0.1) - 1
+    assert cues[0].tolist() == approx([0.6, trend, progress, agreement, 0.6, 0.5, math.log(2.5)])
+    assert cues[1, 2].item() == approx(2 / 13**0.5)
     assert cues[2, 4].item() == approx(-0.8)
+
+
+def test_focus_is_the_skewness_of_the_classes_rises():
+    rises = T([[3.0, 0, 0], [-3, 0, 0], [1, 2, 3], [5, 5, 5], [math.inf, 0, 0]])
+    before = torch.randn(4, 3, generator=generator(0))
+    one_class = math.tanh(0.5**0.5)  # the deviations 2, −1 and −1 have the moments 2 and 2
+    assert focus(before.round(), before.round() + rises[:, None]).tolist() == approx(
+        [one_class, -one_class, 0, 0, -1]
+    )
 
 
 def test_honest_clients_with_one_class_each_are_not_shut_out():
@@ -181,12 +194,13 @@ def test_honest_clients_with_one_class_each_are_not_shut_out():
     assert all((result.weights > 0).sum() >= 5 for _, result in played)
 
 
-def judge(trust, cues):
-    return trust.judge(cues, cues[:, CUES.index("direction")] > 0, list(range(len(cues))))
+def judge(trust, cues, cosines=None):
+    cosines = torch.eye(len(cues)) if cosines is None else cosines
+    return trust.judge(cues, cues[:, CUES.index("direction")] > 0, cosines, list(range(len(cues))))
 
 
 def cohort_cues(seed, bad=0):
-    cues = 0.3 + 0.03 * torch.randn(10, len(CUES), generator=generator(seed))
+    cues = 0.3 + 0.03 * torch.randn(10, len(CUES) - 1, generator=generator(seed))
     cues[:bad, 4:9] *= -1
     return cues
 
@@ -196,8 +210,9 @@ def test_a_clean_round_excludes_nobody_and_a_majority_does_not_capture_the_scale
     trust, enabled = Trust(), torch.ones(len(CUES))
     for seed in range(20):
         standing = judge(trust, cohort_cues(seed, bad))
-        admitted = weighting.admit(weighting.shortfalls(standing, enabled), torch.full((11,), 0.5))
-        assert admitted.tolist() == [0] * bad + [1] * (10 - bad)
+        admitted = weighting.admit(weighting.shortfalls(standing, enabled), torch.full((13,), 0.5))
+        assert (admitted > 0).tolist() == [False] * bad + [True] * (10 - bad)
+        assert admitted.sum() >= 0.9 * (10 - bad)
 
 
 def test_a_record_counts_against_a_client_and_is_lived_down():
@@ -216,9 +231,30 @@ def test_the_observation_ignores_order_and_size():
     assert seen[2].shape == (weighting.OBSERVATIONS,)
 
 
-def test_copies_share_one_weight():
-    updates = T([[1.0, 0], [1, 0], [1, 0], [0, 1], [0, 0]])
-    assert weighting.originality(gram(updates)).tolist() == approx([1 / 3] * 3 + [1, 1])
+def test_updates_that_are_alike_share_one_weight():
+    updates = T([[1.0, 0], [2, 0], [1, 0.2], [0, 1], [0, 0]])
+    standing = judge(Trust(), cohort_cues(0)[:5], all_cosines(gram(updates)))
+    assert standing.originality.tolist() == approx([1 / 3] * 3 + [1, 1])
+
+
+def test_updates_may_be_as_alike_as_they_are_to_the_anchor():
+    cues, cosines = torch.full((4, len(CUES) - 1), 0.9), torch.full((4, 4), 0.93)
+    assert judge(Trust(), cues, cosines).originality.tolist() == [1] * 4
+
+
+def test_colluders_who_fill_most_of_the_first_cohort_do_not_set_the_scale():
+    cues, cosines = cohort_cues(0), torch.eye(10)
+    cues[:6], cosines[:6, :6] = cues[0] + 0.4 * (torch.arange(len(CUES) - 1) < 9), 0.95
+    standing = judge(Trust(), cues, cosines)
+    assert standing.now[6:].abs().max() < 2
+    assert standing.originality.tolist() == approx([1 / 6] * 6 + [1] * 4)
+
+
+def test_learning_in_a_run_cannot_take_the_action_far():
+    learning, frozen = (assembled(D.AdaAggRL(action=a)) for a in ("learning", "frozen"))
+    learning.defense.agent.learner.actor.module[0][-1].bias.data -= 100
+    ours, theirs = (play(loop, 1)[0][1].scalars["action/threshold"] for loop in (learning, frozen))
+    assert ours == approx(theirs - LEEWAY)
 
 
 def test_a_switched_off_cue_has_no_say():

@@ -6,7 +6,7 @@ from torch.func import functional_call
 from torch.nn.functional import cosine_similarity, cross_entropy, normalize
 
 from fl_lightning.attacks.base import Attack, Knowledge, deviation
-from fl_lightning.defenses.adaaggrl.bearings import Bearings
+from fl_lightning.defenses.adaaggrl.bearings import Bearings, focus
 from fl_lightning.defenses.adaaggrl.inversion import Inverter
 from fl_lightning.errors import within
 from fl_lightning.federation import Federation
@@ -21,10 +21,10 @@ class Camouflage(Attack):
     """Optimises each update to raise the next global model's loss, while its cues stay honest.
 
     An update keeps the length of the attacker's honest one. It is penalised for falling more than
-    `slack` below the honest clients in agreement or in any cosine that `AdaAggRL` measures. It is
-    also penalised for straying from the gradient of its honest update's reconstruction, which keeps
-    the inversion's cues steady. The attackers know the method and the honest updates, and stand
-    their own data in for the server's holdout.
+    `slack` below the honest clients in any of the cues that `AdaAggRL` adds. It is also penalised
+    for straying from the gradient of its honest update's reconstruction, which keeps the
+    inversion's cues steady. The attackers know the method and the honest updates, and stand their
+    own data in for the server's holdout.
 
     Args:
         steps: Steps of Adam.
@@ -60,13 +60,24 @@ class Camouflage(Attack):
         lengths = own.norm(dim=1, keepdim=True)
         scale = lengths / own.shape[1] ** 0.5
 
+        def logits(update: Tensor, samples: Tensor) -> Tensor:
+            tensors = executor.layout.views(known.theta) | executor.layout.views(
+                known.theta[: len(update)] + update
+            )
+            return functional_call(executor.fast, tensors, samples)
+
+        few = inputs[:32]
+        before = logits(torch.zeros_like(own[0]), few)
+
         def cues(updates: Tensor) -> Tensor:
             soft = (10 * updates / scale.mean()).tanh()
             signs = updates.sign() + soft - soft.detach()  # exact, with a usable gradient
             agreement = cosine_similarity(signs, self.bearings.learnt.sign()[None])
             directions = normalize(updates)
             peers = (directions @ normalize(known.benign).T).quantile(0.5, dim=1)
-            return torch.column_stack([directions @ normalize(references).T, agreement, peers])
+            focused = focus(before, torch.stack([logits(update, few) for update in updates]))
+            cosines = directions @ normalize(references).T
+            return torch.column_stack([cosines, agreement, peers, focused])
 
         usual = cues(known.benign)
         least = usual.mean(0) - self.slack * deviation(usual)
@@ -77,10 +88,7 @@ class Camouflage(Attack):
             optimizer.param_groups[0]["lr"] = 0.3 * (1 - step / self.steps)
             updates = normalize(free) * lengths
             mean = (known.honest.sum(0) + updates.sum(0)) / known.n
-            tensors = executor.layout.views(known.theta) | executor.layout.views(
-                known.theta[: len(mean)] + mean
-            )
-            harm = cross_entropy(functional_call(executor.fast, tensors, inputs), labels).log()
+            harm = cross_entropy(logits(mean, inputs), labels).log()
             gaps = least - cues(updates), steady - cosine_similarity(-updates, explained)
             exposure = torch.column_stack(gaps).relu().square().sum()
             optimizer.zero_grad()

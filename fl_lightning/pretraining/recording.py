@@ -63,10 +63,11 @@ def record(federation: Federation, scenarios: Sequence[Scenario], rounds: int) -
         sent = [updates[:, : layout.trainable] for updates in sent]
         distinct, places = torch.cat(sent).unique(dim=0, return_inverse=True)
         inverted = defense.invert(distinct, round, [round.seed] * len(distinct))
+        focus = defense.focus(distinct, round)
         rows = places.split([len(updates) for updates in sent])
         for i, (plan, updates) in enumerate(zip(plans, sent, strict=True)):
             products = geometry.gram(updates)
-            added, plausible = defense.bearings.cues(updates, products)
+            added, plausible = defense.bearings.cues(updates, products, focus[rows[i]])
             own = inverted[rows[i].tolist()]
             recordings[i].append(
                 {

@@ -1,5 +1,6 @@
 """Recorded rounds as an environment in which any action is scored exactly."""
 
+import math
 from collections.abc import Iterable
 
 import torch
@@ -19,12 +20,14 @@ def replay(recordings: Iterable[Recording], size: int, without: Iterable[str] = 
     for recording in recordings:
         trust = Trust()
         for round in recording:
-            standing = trust.judge(round["cues"], round["plausible"], round["clients"])
-            products = round["products"]
+            cues, products = round["cues"], round["products"]
+            cosines = geometry.all_cosines(products)
+            standing = trust.judge(cues, round["plausible"], cosines, round["clients"])
             lengths, spare = products.diagonal().sqrt(), size - len(products)
-            factors = geometry.clip_factors(lengths, lengths.new_tensor(standing.longest).exp())
+            limit = math.exp(standing.longest)
+            factors = geometry.clip_factors(lengths, limit)
             by_client = {
-                "claims": weighting.originality(products),
+                "claims": standing.originality,
                 "factors": factors,
                 "malicious": round["malicious"],
                 "honest": ~round["malicious"],
@@ -33,7 +36,7 @@ def replay(recordings: Iterable[Recording], size: int, without: Iterable[str] = 
                 {
                     "observation": weighting.observe(standing, enabled),
                     "shortfalls": pad(weighting.shortfalls(standing, enabled), (0, 0, 0, spare)),
-                    "products": pad(products, (0, spare, 0, spare)),
+                    "products": pad(products / limit**2, (0, spare, 0, spare)),
                     **{name: pad(values, (0, spare)) for name, values in by_client.items()},
                 }
             )
@@ -41,8 +44,8 @@ def replay(recordings: Iterable[Recording], size: int, without: Iterable[str] = 
 
 
 def outcome(rounds: TensorDictBase, actions: Tensor) -> dict[str, Tensor]:
-    """For each round: the result's distance from the honest mean, in lengths of the anchor, the
-    attackers' share of the weight, and the honest clients excluded."""
+    """For each round: the result's distance from the honest mean, in lengths of the longest
+    update allowed, the attackers' share of the weight, and the honest clients excluded."""
     admitted = weighting.admit(rounds["shortfalls"], actions)
     weights = geometry.shares(admitted * rounds["claims"]) * weighting.boldness(admitted)
     error = weights * rounds["factors"] - geometry.shares(rounds["honest"].double())
@@ -56,6 +59,6 @@ def outcome(rounds: TensorDictBase, actions: Tensor) -> dict[str, Tensor]:
 
 def cost(rounds: TensorDictBase, actions: Tensor) -> Tensor:
     """What the policy minimises. An attacker's pull adds up over the rounds while a lost honest
-    update is mostly noise, so the attackers' share counts beside the distance."""
+    update is mostly noise, so the attackers' share counts for more than the distance."""
     result = outcome(rounds, actions)
-    return result["distance"] + result["attacker_share"]
+    return result["distance"] + 4 * result["attacker_share"]

@@ -23,13 +23,15 @@ def train(rounds: TensorDict, steps: int, seed: int) -> TD3:
     settings = replace(SETTINGS, lr=1e-3, batch_size=512, noise=0.2, buffer=100_000)
     learner = TD3(weighting.OBSERVATIONS, weighting.ACTIONS, settings, seed)
     baseline = cost(rounds, torch.full((len(rounds), weighting.ACTIONS), 0.5))
+    # Rounds with new clients are the hardest, and the rarest, so they are tried more often.
+    novelty = rounds["observation"][:, -1]
     for step in range(steps):
         if step % _STEPS_PER_TRY == 0:
             # The critic leads: an actor that outruns it is driven to a corner and stays there.
             learner.actor_optimizer.param_groups[0]["lr"] = 1e-4 * (step > steps // 10)
-            drawn = torch.randint(len(rounds), (_TRIED,), generator=generator(seed, "try", step))
+            drawn = novelty.multinomial(_TRIED, True, generator=generator(seed, "try", step))
             tried = learner.act(rounds[drawn], explore=True)
-            reward = 10 * (baseline[drawn] - cost(tried, tried["action"]))[:, None]
+            reward = 5 * (baseline[drawn] - cost(tried, tried["action"]))[:, None]
             done = torch.ones_like(reward, dtype=torch.bool)
             ending = {"reward": reward.clamp(-3, 3), "done": done, "terminated": done}
             learner.remember(tried.set("next", tried.select("observation").update(ending)))

@@ -1,6 +1,7 @@
 """AdaAggRL with safeguards."""
 
 import math
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -11,12 +12,13 @@ from torch import Tensor
 from fl_lightning import geometry
 from fl_lightning.defenses.adaaggrl import weighting
 from fl_lightning.defenses.adaaggrl.agent import Agent
-from fl_lightning.defenses.adaaggrl.bearings import Bearings
+from fl_lightning.defenses.adaaggrl.bearings import Bearings, focus
 from fl_lightning.defenses.adaaggrl.cues import INVERSION_CUES, History, Inverted
 from fl_lightning.defenses.adaaggrl.features import Features
 from fl_lightning.defenses.adaaggrl.shared import AgentDefense
 from fl_lightning.defenses.adaaggrl.trust import CUES, Trust
 from fl_lightning.defenses.base import Aggregate
+from fl_lightning.layout import moved
 from fl_lightning.rl import TD3Settings
 from fl_lightning.seeding import generator
 from fl_lightning.server import Round, Server
@@ -25,6 +27,8 @@ SHIPPED_POLICY = Path(__file__).with_name("policy.pt")
 
 # An action changes no later cue, so each round stands alone and nothing is discounted.
 SETTINGS = TD3Settings(hidden=(64, 64), gamma=0, random_steps=0)
+# How far learning in a run may take an action. Its reward sees one round, and misses slow poison.
+LEEWAY = 0.05
 
 
 def all_cues(
@@ -49,14 +53,14 @@ class AdaAggRL(AgentDefense):
         steps: Steps of inversion.
         features: The feature extractor; by default `HoldoutFeatures`.
         without: Cues to switch off, among S_R, S_cl, S_cg, S_lg, direction, trend, progress,
-            agreement, peers and length.
+            agreement, peers, focus, length and originality.
         policy: A file that `train-policy` wrote, or a checkpoint; by default the shipped one.
         action: `learning` goes on learning from the holdout, if there is one. `frozen` does not.
             `fixed` takes 0.5 throughout and `random` draws an action each round, for ablations.
     """
 
     cue_names = CUES
-    stateful = ("features", "history", "bearings", "trust", "agent")
+    stateful = ("features", "history", "bearings", "trust", "agent", "prior")
 
     def __init__(
         self,
@@ -76,6 +80,7 @@ class AdaAggRL(AgentDefense):
         self.agent = Agent(weighting.OBSERVATIONS, weighting.ACTIONS, SETTINGS, server.seed)
         if self.action in ("learning", "frozen"):
             self.agent.learner.load_policy(self.policy, "defense", "agent")
+        self.prior = deepcopy(self.agent.learner.actor.module)
 
     def take_bearings(self, updates: Tensor, round: Round) -> None:
         """Train the server's own updates. They are references, and never added to the model.
@@ -97,6 +102,15 @@ class AdaAggRL(AgentDefense):
         )
         self.bearings.advance(round.model, anchor, geometry.norms(lopsided).item())
 
+    def focus(self, updates: Tensor, round: Round) -> Tensor:
+        """Each update's focus, on a few of the holdout's samples; NaN where there are none."""
+        executor, holdout = self.server.executor, self.server.holdout
+        if not len(holdout):
+            return updates.new_full((len(updates),), torch.nan)
+        few = holdout[torch.randperm(len(holdout), generator=generator(round.seed, "focus"))[:32]]
+        after = [executor.predict(moved(round.model, update), few) for update in updates]
+        return focus(executor.predict(round.model, few), torch.stack(after))
+
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
         with round.stopwatch("anchor"):
             self.take_bearings(updates, round)
@@ -104,11 +118,12 @@ class AdaAggRL(AgentDefense):
         if self.enabled[: len(INVERSION_CUES)].any():
             # One start for all, so that the reconstructions differ only by the updates.
             inverted = self.invert(updates, round, [round.seed] * len(updates))
-        added, plausible = self.bearings.cues(updates, products)
+        added, plausible = self.bearings.cues(updates, products, self.focus(updates, round))
         cues = all_cues(added, plausible, inverted, self.history, round.clients)
-        standing = self.trust.judge(cues, plausible, round.clients)
+        cosines = geometry.all_cosines(products).cpu()
+        standing = self.trust.judge(cues, plausible, cosines, round.clients)
         shortfalls = weighting.shortfalls(standing, self.enabled)
-        claims = weighting.originality(products).cpu() * torch.tensor(round.sizes)
+        claims = standing.originality * torch.tensor(round.sizes)
         limit = self.bearings.unit * math.exp(standing.longest)
         factors = geometry.clip_factors(products.diagonal().sqrt(), limit)
 
@@ -125,12 +140,13 @@ class AdaAggRL(AgentDefense):
                 # The noisy action is scored on the holdout only; the model never gets it.
                 reward = self.reward(round, lambda action: result(action).update)
                 _, figures = self.agent.explore(observation, reward)
-            action = self.agent.decide(observation)
+            prior = self.prior(observation).detach()
+            action = self.agent.decide(observation).clamp(prior - LEEWAY, prior + LEEWAY)
             if self.action == "random":
                 action.uniform_(generator=generator(round.seed, "action"))
         return replace(
             result(action),
-            cues=dict(zip(CUES, cues.T, strict=True)),
+            cues=dict(zip(CUES, [*cues.T, standing.originality], strict=True)),
             scalars=figures | self.describe(action),
             images=inverted.images if inverted else None,
         )

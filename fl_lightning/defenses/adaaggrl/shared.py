@@ -27,7 +27,7 @@ class AgentDefense(Defense):
     def __init__(
         self, images: int, steps: int, features: Features | None, without: Sequence[str]
     ) -> None:
-        within("defense.images", images, 1)
+        within("defense.images", images, 1, 4096)
         within("defense.steps", steps, 1)
         if not set(without) < set(self.cue_names):
             raise UserError(

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from fl_lightning import geometry
 from fl_lightning.defenses.adaaggrl.trust import CUES, WORST, Standing
 
 OBSERVATIONS, ACTIONS = 4 * len(CUES) + 2, len(CUES) + 1
@@ -24,23 +23,16 @@ def shortfalls(standing: Standing, enabled: Tensor) -> Tensor:
 
 
 def admit(shortfalls: Tensor, action: Tensor) -> Tensor:
-    """From 1 for a client well within the threshold down to 0 for one past it.
+    """From 1 for a client 2 within the threshold down to 0 for one at it.
 
     The action weighs each cue between 0.4 and 1.6 and sets the threshold between 7.5 and 3.5. The
     scale is absolute, so a clean round excludes nobody and a wholly bad one everybody, and no
     action switches a cue off. Leading dimensions are rounds.
     """
     gains, threshold = 0.4 + 1.2 * action[..., None, :-1], 7.5 - 4 * action[..., -1:]
-    return (2 * (threshold - (shortfalls * gains).norm(dim=-1))).clamp(0, 1)
+    return ((threshold - (shortfalls * gains).norm(dim=-1)) / 2).clamp(0, 1)
 
 
 def boldness(admitted: Tensor) -> Tensor:
     """What the step is scaled by, so that one barely admitted client does not get all of it."""
     return admitted.sum(-1, keepdim=True).clamp_max(1)
-
-
-def originality(products: Tensor) -> Tensor:
-    """1 for an update unlike the others; k near copies of one another get 1/k each."""
-    distances, squares = geometry.squared_distances(products), products.diagonal()
-    relative = geometry.ratio(distances, squares[:, None] + squares)
-    return 1 / (1 - relative / 0.02).clamp_min(0).sum(1).float()
