@@ -7,12 +7,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from lightning.pytorch import Callback, Trainer
 
 from fl_lightning import UserError, storage
 from fl_lightning.record import Record
 
+from .stop import GracefulStop
 from .summary import Tally, describe
 from .table import Row, Table
 
@@ -45,30 +45,34 @@ class RunFolder(Callback):
         if problem := trainer.strategy.broadcast(problem):
             raise UserError(problem)
         if trainer.is_global_zero:
+            storage.write_text(self.folder / "config.yaml", self.config)
             source = checkpoint and folder_of(checkpoint)
             self.metrics, self.clients = (
                 Table(self.folder / name, source and source / name, pl_module.rounds)
                 for name in ("metrics.csv", "clients.csv")
             )
-            storage.write_text(self.folder / "config.yaml", self.config)
             (self.folder / "summary.json").unlink(missing_ok=True)
 
     def _claim(self, checkpoint: Path | None) -> str | None:
         """Lock the folder, or say why it cannot be had."""
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            self._lock = FileLock(self.folder / ".lock")
-            self._lock.acquire(blocking=False)
-        except Timeout:
-            return f"{self.folder} is in use by another process"
-        except OSError as error:
-            return f"cannot write to {self.folder}: {error.strerror}"
+            self._lock = storage.lock(self.folder)
+        except UserError as error:
+            return str(error)
         last = self.folder / "checkpoints" / "last.ckpt"
         going_on = checkpoint and checkpoint.resolve() == last.resolve()
-        if not going_on and any((self.folder / name).exists() for name in _OWN_FILES):
+        if not (going_on or self._false_start()) and any(
+            (self.folder / name).exists() for name in _OWN_FILES
+        ):
             resume = f", or resume it with --ckpt_path {last}" if last.exists() else ""
             return f"{self.folder} already holds a run. Choose another --out{resume}"
         return None
+
+    def _false_start(self) -> bool:
+        """Whether this very run was killed here before it had saved anything."""
+        config, saved = self.folder / "config.yaml", ("summary.json", "checkpoints/*.ckpt")
+        same = bool(self.config) and config.is_file() and config.read_text() == self.config
+        return same and not any(any(self.folder.glob(pattern)) for pattern in saved)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._started = time.perf_counter()
@@ -83,7 +87,9 @@ class RunFolder(Callback):
 
     def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
         if trainer.is_global_zero:
-            summary = self.tally.summary(pl_module)
+            stops = [c for c in trainer.callbacks if isinstance(c, GracefulStop)]  # type: ignore[attr-defined]
+            stopped = any(stop.stopped for stop in stops) and pl_module.rounds != trainer.max_epochs
+            summary = self.tally.summary(pl_module) | {"interrupted": stopped}
             storage.write_text(self.folder / "summary.json", json.dumps(summary, indent=2) + "\n")
             print(*describe(summary), f"The run is in {self.folder}. To look at it:", sep="\n")
             print(f"  tensorboard --logdir {shlex.quote(str(self.folder))}")

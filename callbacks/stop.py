@@ -18,11 +18,11 @@ class GracefulStop(Callback):
     """
 
     def __init__(self) -> None:
-        self._asked = self._stopped = False
+        self._asked = self.stopped = False
         self._handlers: dict[int, Any] = {}
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        self._asked = self._stopped = False
+        self._asked = self.stopped = False
         if threading.current_thread() is threading.main_thread():
             self._handlers = {
                 s: signal.signal(s, self._ask) for s in (signal.SIGINT, signal.SIGTERM)
@@ -35,12 +35,12 @@ class GracefulStop(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         if pl_module.ranks.any(self._asked, pl_module.device):
-            trainer.should_stop = self._stopped = True
+            trainer.should_stop = self.stopped = True
             trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = None
 
     def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
         self._restore()
-        if self._stopped and trainer.is_global_zero:
+        if self.stopped and trainer.is_global_zero:
             path = shlex.quote(str(last_checkpoint(trainer)))
             print(f"Stopped after round {pl_module.rounds}. To go on:")
             print(f"  python -m fl_lightning fit --ckpt_path {path}")

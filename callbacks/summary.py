@@ -67,6 +67,7 @@ class Tally(Stateful):
             "model_sha256": digest.hexdigest(),
             "data": {
                 "train": len(corpus.train) - loop.data.holdout,
+                "clients": loop.data.clients,
                 "holdout": loop.data.holdout,
                 "test": len(corpus.test),
                 "classes": len(corpus.classes),

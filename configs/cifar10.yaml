@@ -5,7 +5,7 @@ defense:
   init_args:
     features: ImageNetFeatures
 attack: LMP
-network: fl_lightning.networks.ResNet18
+network: ResNet18
 data:
   dataset: CIFAR10
   clients: 100

@@ -19,8 +19,12 @@ try:
     from fl_lightning.data import FederatedData
     from fl_lightning.errors import UserError
     from fl_lightning.loop import FederatedLoop
+
+    # isort: split
+    from fl_lightning.api import fit
+    from fl_lightning.exporting import export
 finally:
     if _collecting:
         gc.enable()
 
-__all__ = ["Client", "FederatedData", "FederatedLoop", "UserError"]
+__all__ = ["Client", "FederatedData", "FederatedLoop", "UserError", "export", "fit"]

@@ -1,170 +1,48 @@
 """The command line."""
 
-import logging
-import os
 import sys
-import warnings
-from functools import partial
-from inspect import signature
+from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any
 
-import torch
-from jsonargparse import Namespace, auto_cli
-from lightning.pytorch import Trainer
-from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
-from lightning.pytorch.utilities.exceptions import MisconfigurationException
-from torch import nn
+from jsonargparse import auto_cli
 
-from fl_lightning import Client, FederatedData, FederatedLoop, UserError, arguments, networks
 from fl_lightning.alternation import alternate
-from fl_lightning.attacks import Attack
-from fl_lightning.defenses import Defense
-from fl_lightning.errors import within
+from fl_lightning.errors import UserError
 from fl_lightning.execution.tuning import tune_process
-from fl_lightning.mistakes import Parser, mistake
-from fl_lightning.pretraining.command import train_policy
+from fl_lightning.fitting import Fitting
+from fl_lightning.mistakes import unwrapped
 
-TRAINER_DEFAULTS = {
-    "max_epochs": 500,
-    "devices": 1,
-    "logger": False,
-    "log_every_n_steps": 1,
-    "num_sanity_val_steps": 0,
-    "enable_model_summary": False,
+# Imported when called, so that `fit` does not wait for pandas and matplotlib.
+_WITH_OWN_PARSER = {
+    "sweep": "fl_lightning.studies.commands:sweep_command",
+    "report": "fl_lightning.studies.commands:report_command",
+}
+_FUNCTIONS = {
+    "export": "fl_lightning.exporting:export",
+    "train-policy": "fl_lightning.pretraining.command:train_policy",
 }
 
 
-def _callback(name: str) -> Any:
-    return resolve_name(f"fl_lightning.callbacks.{name}")
-
-
-class CLI(LightningCLI):
-    """Federated learning under poisoning attacks. More commands: alternate, train-policy."""
-
-    def __init__(self, args: list[str]) -> None:
-        args, self.resumed = arguments.expand(args)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "LightningCLI's args parameter")
-            super().__init__(
-                FederatedLoop,
-                FederatedData,
-                args=args,
-                save_config_callback=None,
-                trainer_defaults=TRAINER_DEFAULTS,
-                seed_everything_default=0,
-                auto_configure_optimizers=False,
-                load_from_checkpoint_support=False,
-                parser_kwargs={"prog": "fl-lightning", "description": self.__doc__},
-                run=True,
-            )
-
-    @staticmethod
-    def subcommands() -> dict[str, set[str]]:
-        return {name: LightningCLI.subcommands()[name] for name in ("fit", "test")}
-
-    def init_parser(self, **kwargs: Any) -> LightningArgumentParser:
-        parser = Parser(**kwargs)
-        parser.add_argument(
-            "-c", "--config", action="config", help="A YAML file, or a shipped one."
-        )
-        return parser
-
-    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_argument("--out", type=str | None, help="The run's folder; a new one in runs/.")
-        parser.add_argument("--defense", type=Defense)
-        parser.add_argument("--attack", type=Attack | None)
-        parser.add_argument("--client", type=Client)
-        parser.add_subclass_arguments(
-            nn.Module,
-            "network",
-            instantiate=False,
-            skip=set(networks.FROM_DATA),
-            required=True,
-        )
-        given = {"network", "defense", "attack", "client", "seed"}
-        parser.add_class_arguments(FederatedLoop, "model", skip=given, instantiate=False)
-        parser.add_lightning_class_args(FederatedData, "data")
-        parser.add_class_arguments(_callback("RoundCheckpoint"), "checkpoint")
-        parser.add_class_arguments(_callback("TensorBoard"), "tensorboard")
-        parser.add_lightning_class_args(Trainer, "trainer")
-        parser.set_defaults({f"trainer.{key}": value for key, value in TRAINER_DEFAULTS.items()})
-
-    def _set_seed(self) -> None:
-        within("seed_everything", self.config[self.subcommand].seed_everything, 0, 2**32 - 1)
-        super()._set_seed()
-
-    def _parse_ckpt_path(self) -> None:
-        """Nothing to do: `arguments.expand` has put the checkpoint's settings first."""
-
-    def instantiate_classes(self) -> None:
-        config = self.config[self.subcommand]
-        config.data.root = os.path.abspath(os.path.expanduser(config.data.root))
-        if config.get("client") is None:  # named any earlier, it would pass its defaults on
-            defaults = {name: p.default for name, p in signature(Client).parameters.items()}
-            config.client = Namespace(
-                class_path="fl_lightning.Client", init_args=Namespace(**defaults)
-            )
-        settings = arguments.settings(self._parser(self.subcommand), config)
-        if self.resumed:
-            self.resumed.check(settings)
-        elif self.subcommand == "test":
-            raise UserError("test needs --ckpt_path")
-        self.config_init = self.parser.instantiate_classes(self.config)
-        parts = self.config_init[self.subcommand]
-        self.datamodule = parts.data
-        self.model = FederatedLoop(
-            partial(resolve_name(config.network.class_path), **config.network.get("init_args", {})),
-            parts.defense,
-            parts.attack,
-            parts.client,
-            seed=int(config.seed_everything),
-            **parts.model,
-        )
-        self.trainer = self._trainer(parts, settings)
-
-    def _trainer(self, parts: Any, settings: str) -> Trainer:
-        options = parts.trainer.as_dict()
-        if (cadence := options["check_val_every_n_epoch"]) is not None:
-            within("trainer.check_val_every_n_epoch", cadence, 1)
-        if options["accelerator"] == "auto" and not torch.cuda.is_available():
-            options["accelerator"] = "cpu"  # not Apple's GPUs, which lack float64
-        own = options["callbacks"] or []
-        callbacks = [_callback("Placement")(), *(own if isinstance(own, list) else [own])]
-        if self.subcommand == "fit":
-            out = parts.out or (self.resumed and self.resumed.home) or arguments.new_folder()
-            callbacks += [_callback("RunFolder")(settings)]
-            callbacks += [parts.tensorboard, _callback("GracefulStop")(), parts.checkpoint]
-            if options["enable_progress_bar"] is not False:
-                callbacks.append(_callback("RoundProgress")())
-            options["default_root_dir"] = out
-        try:
-            return Trainer(**options | {"callbacks": callbacks})
-        except ValueError as error:
-            raise UserError(f"trainer: {error}") from error
-
-
 def _run(args: list[str]) -> None:
-    if args[:1] == ["alternate"]:
-        alternate(args[1:], lambda words: not CLI(words).trainer.should_stop)
-    elif args[:1] == ["train-policy"]:
-        auto_cli(train_policy, args[1:], as_positional=False, prog="fl-lightning train-policy")
+    command = args[0] if args else ""
+    if command in _WITH_OWN_PARSER:
+        resolve_name(_WITH_OWN_PARSER[command])(args[1:])
+    elif command in _FUNCTIONS:
+        function: Callable[..., Any] = resolve_name(_FUNCTIONS[command])
+        auto_cli(function, args[1:], as_positional=False, prog=f"fl-lightning {command}")
+    elif command == "alternate":
+        alternate(args[1:], lambda words: not Fitting(words).trainer.should_stop)
     else:
-        CLI(args)
+        Fitting(args)
 
 
 def main(args: list[str] | None = None) -> None:
     """Run a command. A mistake of the user's ends it with a message and exit code 2."""
-    if os.getcwd() not in sys.path:  # as under `python -m`, for the user's own classes
-        sys.path.append(os.getcwd())
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", ".*LeafSpec")
     tune_process()
     try:
-        _run(sys.argv[1:] if args is None else args)
-    except (ValueError, MisconfigurationException) as error:
-        if (message := mistake(error)) is None:
-            raise
-        print(f"error: {message}", file=sys.stderr)
+        with unwrapped():
+            _run(sys.argv[1:] if args is None else args)
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
         raise SystemExit(2) from None

@@ -7,6 +7,8 @@ import torch
 from fl_lightning.errors import UserError, within
 from fl_lightning.seeding import derive, generator
 
+MOST_A_ROUND = 20_000  # most rules compare every pair of updates
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -36,6 +38,7 @@ class Cohorts:
                 f"model.clients_per_round is {self.clients_per_round}, but must be between 1 and "
                 f"data.clients ({self.clients})"
             )
+        within("model.clients_per_round", self.clients_per_round, 1, MOST_A_ROUND)
         within("model.malicious_fraction", self.malicious_fraction, 0, 1)
         within("model.attack_start", self.attack_start, 0)
         within("model.attack_probability", self.attack_probability, 0, 1)

@@ -1,6 +1,8 @@
 """Mistakes that the user can put right."""
 
 import math
+from collections.abc import Iterable
+from difflib import get_close_matches
 
 
 class UserError(ValueError):
@@ -12,6 +14,13 @@ def within(name: str, value: float, low: float, high: float = math.inf) -> None:
     if not (math.isfinite(value) and low <= value <= high):
         bounds = f"at least {low}" if high == math.inf else f"between {low} and {high}"
         raise UserError(f"{name} is {value}, but must be {bounds}")
+
+
+def suggestion(word: str, names: Iterable[str]) -> str:
+    """The end of a message that offers the nearest name, if one is near."""
+    by_lower = {name.lower(): name for name in names}
+    nearest = get_close_matches(word.lower(), by_lower, 1)
+    return f"; did you mean {by_lower[nearest[0]]}?" if nearest else ""
 
 
 def positive(name: str, value: float) -> None:

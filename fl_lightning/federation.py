@@ -1,7 +1,7 @@
 """The steps of a round, for the real run and for the simulations of it."""
 
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import torch
@@ -13,6 +13,7 @@ from fl_lightning.cohorts import Cohorts, Plan
 from fl_lightning.data import Samples, Shards
 from fl_lightning.defenses.base import Aggregate, Defense
 from fl_lightning.execution import Executor, Job
+from fl_lightning.layout import applied
 from fl_lightning.record import Stopwatch
 from fl_lightning.seeding import derive, generator, seeded
 from fl_lightning.server import Round, Server
@@ -103,7 +104,6 @@ class Federation:
         return geometry.ratio(weights[bad], accepted.mean() if len(accepted) else weights.max())
 
     def aggregate(self, theta: Tensor, plan: Plan, updates: Tensor) -> Aggregate:
-        """The defence's result, its update lengthened by the buffers' changes."""
         round = Round(
             clients=plan.clients,
             sizes=[len(self.shards.indices[client]) for client in plan.clients],
@@ -113,21 +113,8 @@ class Federation:
             seed=derive(plan.seed, "defense"),
             stopwatch=self.stopwatch,
         )
-        size = self.executor.layout.trainable
-        with self.stopwatch("defense"), seeded(round.seed):
-            result = self.defense(updates[:, :size], round)
-            buffers = self._buffers(updates[:, size:], result)
-        return replace(result, update=torch.cat([result.update, buffers]))
-
-    def _buffers(self, changes: Tensor, result: Aggregate) -> Tensor:
-        if changes.shape[1]:
-            weights = (~result.dropped).float() if result.weights is None else result.weights
-            accepted = (weights > 0).to(changes.device) & geometry.finite(changes)
-            if accepted.any():
-                return self.defense.aggregate_buffers(changes[accepted], weights[accepted])
-        return changes.new_zeros(changes.shape[1])
+        with self.stopwatch("defense"):
+            return self.defense.with_buffers(updates, self.executor.layout.trainable, round)
 
     def apply(self, theta: Tensor, result: Aggregate) -> Tensor:
-        """The next global model. One that overflows is discarded."""
-        model = self.executor.ranks.agree(theta + result.update)
-        return model if geometry.finite(model[None]) else theta
+        return self.executor.ranks.agree(applied(theta, result.update))

@@ -1,8 +1,11 @@
 """A network as one vector."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 
+from fl_lightning import geometry
 from fl_lightning.errors import UserError
 
 
@@ -41,7 +44,9 @@ class Layout:
         }
 
     def flatten(self, network: nn.Module) -> Tensor:
-        tensors = network.state_dict()
+        return self.join(network.state_dict())
+
+    def join(self, tensors: Mapping[str, Tensor]) -> Tensor:
         return torch.cat([tensors[name].reshape(-1) for name in self.shapes])
 
     def load(self, network: nn.Module, vector: Tensor) -> None:
@@ -55,6 +60,12 @@ def moved(theta: Tensor, updates: Tensor) -> Tensor:
     models = theta.expand(*updates.shape[:-1], -1).clone()
     models[..., : updates.shape[-1]] += updates
     return models
+
+
+def applied(theta: Tensor, update: Tensor) -> Tensor:
+    """The next global model. One that overflows is discarded."""
+    model = theta + update
+    return model if geometry.finite(model[None]) else theta
 
 
 def last_linear(network: nn.Module) -> str:

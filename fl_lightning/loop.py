@@ -36,6 +36,7 @@ class FederatedLoop(LightningModule):
         attack_start: Clean rounds before the attack begins.
         attack_probability: The chance that the attackers strike in a round.
         attack_noise: Independent noise on each poisoned update, in honest standard deviations.
+        evaluate_last: The last rounds, which are all evaluated and which a report averages.
         batched: False trains and inverts one client at a time, with the network's own layers.
         seed: What all of the run's randomness is derived from.
     """
@@ -57,15 +58,17 @@ class FederatedLoop(LightningModule):
         attack_start: int = 0,
         attack_probability: float = 1.0,
         attack_noise: float = 0.0,
+        evaluate_last: int = 1,
         batched: bool = True,
         seed: int = 0,
     ) -> None:
         super().__init__()
         within("model.attack_noise", attack_noise, 0)
+        within("model.evaluate_last", evaluate_last, 1)
         self.automatic_optimization = False
         self.defense, self.attack, self.attack_noise = defense, attack, attack_noise
         self.batched, self.seed, self.rounds = batched, seed, 0
-        self.ranks = Ranks()
+        self.evaluate_last, self.ranks = evaluate_last, Ranks()
         self._blueprints = network, client or Client()  # in a tuple, so not submodules
         self._cohorts = partial(
             Cohorts,
@@ -84,17 +87,27 @@ class FederatedLoop(LightningModule):
             self.ranks.rank, self.ranks.count = self.trainer.global_rank, self.trainer.world_size
             self.assemble(self.trainer.datamodule, self.trainer.strategy.root_device)  # type: ignore[attr-defined]
 
+    def check(self, clients: int) -> Cohorts:
+        """Refuse the settings that can be judged without reading the data."""
+        cohorts = self._cohorts(clients)
+        self.defense.check(cohorts.clients_per_round)
+        return cohorts
+
     def assemble(self, data: FederatedData, device: torch.device) -> None:
         """Build the network and the federation on data that has been read."""
         self.data, (network, client) = data, self._blueprints
-        cohorts = self._cohorts(data.clients)
+        cohorts = self.check(data.clients)
         shards = data.divide(self.seed, device)
         self.test_set = data.corpus.test.to(device)
         example = shards.samples[: client.batch_size].batch()
         with seeded(self.seed, "network"), torch.inference_mode(False), torch.enable_grad():
+            self._from_data = {}
             if not isinstance(network, nn.Module):
-                network = networks.build(network, data.corpus)
+                self._from_data = networks.from_data(network, data.corpus)
+                factory = partial(network, **self._from_data)
+                network = networks.build(factory, cohorts.clients_per_round, device)
             self.network = client.extend(network.to(device), example).to(device)
+            self._prefix = next((n for n, m in self.named_modules() if m is network), "network")
             executor = Executor(self.network, client, example, self.batched, self.ranks)
             if executor.outputs < shards.classes:
                 raise UserError(
@@ -104,6 +117,11 @@ class FederatedLoop(LightningModule):
                 executor, shards, cohorts, self.defense, self.attack, self.attack_noise
             )
             self.federation.start()
+
+    @property
+    def trained(self) -> nn.Module:
+        """The global model, without any parts that the client has added."""
+        return self.get_submodule(self._prefix)
 
     def training_step(self, tick: int, batch_idx: int) -> dict[str, Record]:
         federation, layout = self.federation, self.federation.executor.layout
@@ -151,7 +169,7 @@ class FederatedLoop(LightningModule):
 
     def on_train_epoch_start(self) -> None:
         self._cadence = self.trainer.check_val_every_n_epoch
-        if self.rounds + 1 == self.trainer.max_epochs:  # the last round is always evaluated
+        if 0 < (self.trainer.max_epochs or 0) <= self.rounds + self.evaluate_last:
             self.trainer.check_val_every_n_epoch = 1
 
     def on_train_epoch_end(self) -> None:
@@ -176,6 +194,13 @@ class FederatedLoop(LightningModule):
         checkpoint["federation"] = {
             "rounds": self.rounds,
             "data_sha256": self.data.checksum,
+            "notes": {  # for `export`
+                "prefix": self._prefix + ".",
+                "arguments": self._from_data,
+                "classes": self.data.corpus.classes,
+                "input_shape": list(self.test_set.inputs.shape[1:]),
+                "preprocessing": self.data.corpus.preprocessing,
+            },
             "defense": self.defense.state_dict(),
             "attack": self.attack.state_dict() if self.attack else {},
         }

@@ -1,23 +1,16 @@
 """The parser's complaints, cut down to what helps."""
 
 import re
-from collections.abc import Iterable
-from difflib import get_close_matches
-from inspect import isabstract, signature
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 from lightning.pytorch.cli import LightningArgumentParser
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
-from torch import nn
 
-from fl_lightning.attacks import Attack
-from fl_lightning.client import Client
-from fl_lightning.data import Dataset, Partition
-from fl_lightning.defenses import Defense, PreAggregator
-from fl_lightning.defenses.adaaggrl import Features
-from fl_lightning.errors import UserError
+from fl_lightning.errors import UserError, suggestion
+from fl_lightning.spelling import class_names, own_arguments
 
-_KINDS = (Attack, Client, Dataset, Defense, Features, Partition, PreAggregator, nn.Module)
 _NOISE = ("Subtypes", "Errors:", "Does not validate", "Given value type", "NoneType", "a path but")
 _UNKNOWN = (
     r"Expected a dot import path string: (\S+)",
@@ -36,47 +29,39 @@ class Parser(LightningArgumentParser):
 def _brief(message: str, parser: LightningArgumentParser) -> str:
     for pattern in _UNKNOWN:
         if found := re.search(pattern, message):
-            known = _class_names() if pattern == _UNKNOWN[0] else _option_names(parser)
             place = re.search(r'Parser key "(.+?)"', message)
+            of_class = pattern == _UNKNOWN[0]
+            known = class_names(place[1] if place else "") if of_class else _option_names(parser)
             where = f" for {place[1]}" if place else ""
-            return f"unknown name {found[1]}{where}{_suggestion(found[1], known)}"
+            if not of_class and found[1] in known:
+                return f"{found[1]} belongs to another class than the one chosen{where}"
+            return f"unknown name {found[1]}{where}{suggestion(found[1], known)}"
     if message.startswith("Problems parsing config"):
         message = "a --config file is not valid YAML:" + message.partition(":")[2]
+    if message.startswith("Unexpected config"):
+        return "a --config file is empty, or does not map names to values"
     lines = (line.strip(" -") for line in message.splitlines())
     return " ".join(line for line in lines if line and not any(n in line for n in _NOISE))
-
-
-def _suggestion(word: str, names: Iterable[str]) -> str:
-    by_lower = {name.lower(): name for name in names}
-    nearest = get_close_matches(word.lower(), by_lower, 1)
-    return f"; did you mean {by_lower[nearest[0]]}?" if nearest else ""
-
-
-def _classes(base: type) -> set[type]:
-    return {base}.union(*map(_classes, base.__subclasses__()))
-
-
-def _own_classes() -> list[type]:
-    every = set().union(*map(_classes, _KINDS))
-    return [c for c in every if c.__module__.startswith("fl_lightning") and not isabstract(c)]
-
-
-def _class_names() -> list[str]:
-    return [c.__name__ for c in _own_classes() if not c.__name__.startswith("_")]
 
 
 def _option_names(parser: LightningArgumentParser) -> list[str]:
     """The parser's options, and the arguments of the classes that they can name."""
     commands = getattr(parser._subcommands_action, "choices", {})
     options = [a.dest for p in (parser, *commands.values()) for a in p._actions]
-    return options + [name for c in _own_classes() for name in signature(c).parameters]
+    return options + sorted(own_arguments())
 
 
-def mistake(error: BaseException | None) -> str | None:
-    """The message of the user's mistake behind an error, or None where it is not one."""
-    message = None
-    while error:
-        if isinstance(error, UserError | MisconfigurationException):
-            message = str(error)
-        error = error.__cause__
-    return message
+@contextmanager
+def unwrapped() -> Iterator[None]:
+    """Raise the user's mistake behind an error as a `UserError`, without what was put around it."""
+    try:
+        yield
+    except (ValueError, MisconfigurationException) as error:
+        link: BaseException | None = error
+        first = None
+        while link:
+            first = link if isinstance(link, UserError | MisconfigurationException) else first
+            link = link.__cause__
+        if first is None or (first is error and isinstance(error, UserError)):
+            raise
+        raise UserError(str(first)) from None

@@ -7,11 +7,25 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import torch
+from filelock import BaseFileLock, FileLock, Timeout
 
 from fl_lightning.errors import UserError
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "fl_lightning_format"
+
+
+def lock(folder: Path, patience: float = 0) -> BaseFileLock:
+    """Make the folder and take it for this process, waiting so many seconds for another."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        held = FileLock(folder / ".lock")
+        held.acquire(patience)
+    except Timeout as error:
+        raise UserError(f"{folder} is in use by another process") from error
+    except OSError as error:
+        raise UserError(f"cannot write to {folder}: {error.strerror}") from error
+    return held
 
 
 @contextmanager

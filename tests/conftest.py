@@ -4,4 +4,5 @@ import torch
 
 # The tests run in one process for each core, and so do the commands that they start.
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ |= {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
 torch.set_num_threads(1)

@@ -3,21 +3,28 @@
 import csv
 import json
 import os
+import re
+import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import psutil
+import pytest
 import torch
 from torch import nn
 
 from fl_lightning import FederatedData, FederatedLoop, cli
 from fl_lightning.data import Dataset, FashionSample
+from fl_lightning.defenses import Defense
 from fl_lightning.networks import CNN
 
 HERE = Path(__file__).parent
+DOCS = HERE.parent / "docs"
 
 
 @cache
@@ -48,6 +55,16 @@ class Stateful(nn.Sequential):
             nn.Dropout(dropout),
             nn.Linear(147, num_classes),
         )
+
+
+class Raises(Defense):
+    def aggregate(self, updates, round):
+        raise ZeroDivisionError
+
+
+class Dies(Defense):
+    def aggregate(self, updates, round):
+        os._exit(9)
 
 
 def tiny_cnn():
@@ -138,17 +155,53 @@ def rows(out, name="metrics.csv"):
         return list(csv.DictReader(file))
 
 
+def refusal(capsys, *words):
+    capsys.readouterr()
+    with pytest.raises(SystemExit, match="2"):
+        cli.main(list(words))
+    message = capsys.readouterr().err
+    assert message.startswith("error: ")
+    assert message.count("\n") <= 2, message
+    return message
+
+
+def blocks(page):
+    """The language, the file name in the first comment if any, and the code of each example."""
+    pattern = r"^```(\w*)\n((?:# (\S+\.\w+)\n)?.*?)^```"
+    found = re.findall(pattern, (DOCS / page).read_text(), re.DOTALL | re.MULTILINE)
+    return [(language, file, code) for language, code, file in found]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def program(*words, **options):
+    """A process that leads a group of its own. It is killed at the end, with its descendants."""
+    paths = {"PYTHONPATH": os.pathsep.join([str(HERE), str(HERE.parent)])}
+    paths["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | options
+    with subprocess.Popen(
+        words, env=os.environ | paths, start_new_session=True, **options
+    ) as process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                family = psutil.Process(process.pid).children(recursive=True)
+                for member in (process, *family):
+                    with suppress(psutil.NoSuchProcess):
+                        member.kill()
+
+
+def command(*words):
+    return program(sys.executable, "-m", "fl_lightning", *words)
+
+
 def start(out, rounds, *options):
-    """The command, as the leader of a process group of its own."""
-    words = ["fit", *SMALL, f"--out={out}", f"--trainer.max_epochs={rounds}", *options]
-    return subprocess.Popen(
-        [sys.executable, "-m", "fl_lightning", *words],
-        env=os.environ | {"PYTHONPATH": os.pathsep.join([str(HERE), str(HERE.parent)])},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        start_new_session=True,
-    )
+    return command("fit", *SMALL, f"--out={out}", f"--trainer.max_epochs={rounds}", *options)
 
 
 def wait_for_round(process, out, round):

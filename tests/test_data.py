@@ -166,7 +166,7 @@ def test_reviews_become_word_numbers_however_the_file_was_saved(tmp_path, text):
     ("text", "message"),
     [
         ("a,label\nb,1\n", "column named text"),
-        ("text,label\nb,7\n", "label '7'"),
+        ("text,label\nb,7\n", "row 2: label is '7'"),
         ("", "train.csv"),
     ],
 )

@@ -27,14 +27,10 @@ def assert_unbroken(out, unbroken):
     ("number", "devices"), [(signal.SIGKILL, 1), (signal.SIGINT, 1), (signal.SIGTERM, 2)]
 )
 def test_a_signalled_run_resumes_to_the_unbroken_one(tmp_path, unbroken, number, devices):
-    process = start(tmp_path, 10_000, *OPTIONS, f"--trainer.devices={devices}")
-    try:
+    with start(tmp_path, 10_000, *OPTIONS, f"--trainer.devices={devices}") as process:
         wait_for_round(process, tmp_path, 4)
         os.killpg(process.pid, number)
         output, _ = process.communicate(timeout=60)
-    finally:
-        if process.poll() is None:
-            os.killpg(process.pid, signal.SIGKILL)
     if number != signal.SIGKILL:
         assert process.returncode == 0, output
         assert output.count(f"python -m fl_lightning fit --ckpt_path {last(tmp_path)}") == 1
@@ -46,7 +42,7 @@ def test_a_signalled_run_resumes_to_the_unbroken_one(tmp_path, unbroken, number,
 
 def test_a_run_begun_on_one_rank_ends_the_same_on_two(tmp_path, unbroken):
     fit(tmp_path, 2, *OPTIONS)
-    process = start(tmp_path, ROUNDS, f"--ckpt_path={last(tmp_path)}", "--trainer.devices=2")
-    output, _ = process.communicate(timeout=200)
+    with start(tmp_path, ROUNDS, f"--ckpt_path={last(tmp_path)}", "--trainer.devices=2") as process:
+        output, _ = process.communicate(timeout=200)
     assert process.returncode == 0, output
     assert_unbroken(tmp_path, unbroken)

@@ -11,10 +11,10 @@ import pytest
 import torch
 import yaml
 from filelock import FileLock
-from helpers import HERE, SMALL, assert_same, fit, last, resume, rows, summary
+from helpers import HERE, SMALL, assert_same, fit, last, refusal, resume, rows, summary
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
-from fl_lightning import cli, storage
+from fl_lightning import cli, memory, storage
 
 BUSY = [
     "--network=helpers.Stateful",
@@ -109,9 +109,11 @@ def test_the_test_command(run, capsys):
     assert float(printed) == pytest.approx(summary(run)["test_loss"])
 
 
-def test_the_last_round_is_always_evaluated(tmp_path):
-    result = fit(tmp_path, 3, "--defense=Median", "--trainer.check_val_every_n_epoch=2")
-    assert [bool(row["test_accuracy"]) for row in rows(tmp_path)] == [False, True, True]
+@pytest.mark.parametrize(("last", "evaluated"), [(1, [3, 5]), (2, [3, 4, 5])])
+def test_the_last_rounds_are_always_evaluated(tmp_path, last, evaluated):
+    options = "--trainer.check_val_every_n_epoch=3", f"--model.evaluate_last={last}"
+    result = fit(tmp_path, 5, "--defense=Median", *options)
+    assert [int(row["round"]) for row in rows(tmp_path) if row["test_accuracy"]] == evaluated
     assert result["attacker_weight_share"] is None
 
 
@@ -147,7 +149,7 @@ def test_a_round_without_weight_says_so(tmp_path):
     [
         ["--config=feddefender"],
         ["--defense=Chain", "--defense.steps=[Clip, NNM]", "--defense.rule=Krum"],
-        ["--defense=Krum", "--defense.f=1", "--attack=null", "--data.partition=Dirichlet"],
+        ["--defense=krum", "--defense.f=1", "--attack=null", "--data.partition", "dirichlet"],
         ["--defense=AdaAggRLPaper", "--defense.without=[S_cl]", "--defense.agent.lr=1e-3"],
     ],
 )
@@ -176,20 +178,12 @@ def test_a_chosen_class_has_its_own_defaults(config, capsys):
     assert settings["client"]["init_args"]["lr"] == 0.01
 
 
-def refusal(capsys, *words):
-    with pytest.raises(SystemExit, match="2"):
-        cli.main(list(words))
-    message = capsys.readouterr().err
-    assert message.startswith("error: ")
-    assert message.count("\n") <= 2, message
-    return message
-
-
 @pytest.mark.parametrize(
     ("option", "message"),
     [
         ("--defense=Krun", "Krum"),
-        ("--attack=lmp", "LMP"),
+        ("--attack=lnp", "LMP"),
+        ("--config=\ndefense:", "defense is blank"),
         ("--data.dataset=MINST", "MNIST"),
         ("--network.widht=3", "mean width"),
         ("--model.clients_per_rond=3", "model.clients_per_round"),
@@ -206,11 +200,53 @@ def refusal(capsys, *words):
         ("--seed_everything=-1", "seed_everything is -1"),
         ("--trainer.check_val_every_n_epoch=0", "check_val_every_n_epoch is 0"),
         ("--trainer.accelerator=abacus", "abacus"),
+        ("--network.width=20000", "network"),
+        ("--defense.images=1000000", "defense.images is 1000000"),
+        ("--threads=0", "threads is 0"),
+        ("--defense=nowhere.Mine", "nowhere"),
     ],
 )
 def test_a_mistake_is_named_and_leaves_nothing_behind(tmp_path, capsys, option, message):
     assert message in refusal(capsys, "fit", *SMALL, f"--out={tmp_path / 'run'}", option)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_cohort_whose_updates_cannot_fit(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(memory, "total", lambda device: 2**20)
+    message = refusal(capsys, "fit", *SMALL, f"--out={tmp_path}", "--network.width=16")
+    assert "the updates of 7 clients" in message
+
+
+def test_a_checkpoints_settings_cannot_call_a_function(run, tmp_path, capsys):
+    whole, mark = torch.load(last(run)), tmp_path / "mark"
+    settings = yaml.safe_load(whole["config"])
+    call = {"class_path": "subprocess.Popen", "init_args": {"args": ["touch", str(mark)]}}
+    hook = {"class_path": "LambdaCallback", "init_args": {"setup": call}}
+    settings["trainer"]["callbacks"] = [hook]
+    torch.save(whole | {"config": yaml.safe_dump(settings)}, tmp_path / "bad.ckpt")
+    assert "not allowed" in refusal(capsys, "fit", f"--ckpt_path={tmp_path / 'bad.ckpt'}")
+    assert not mark.exists()
+
+
+def test_a_run_killed_before_it_saved_anything_can_start_again(run, tmp_path, capsys):
+    for name in ("config.yaml", "metrics.csv"):
+        shutil.copy(run / name, tmp_path)
+    assert "already holds a run" in refusal(capsys, "fit", *SMALL, f"--out={tmp_path}")
+    assert fit(tmp_path, 4, *BUSY)["model_sha256"] == summary(run)["model_sha256"]
+    assert rows(tmp_path) == rows(run)
+
+
+def test_a_config_reads_the_same_however_it_was_saved(tmp_path, capsys):
+    def settings(text):
+        (tmp_path / "c.yaml").write_bytes(text.encode())
+        with pytest.raises(SystemExit, match="0"):
+            cli.main(["fit", f"--config={tmp_path / 'c.yaml'}", "--print_config"])
+        return capsys.readouterr().out
+
+    clean = settings("defense: Krum\nclient:\n  lr: 0.001\nmodel:\n  batched: false\n")
+    assert "lr: 0.001" in clean
+    saved = "\ufeffDefense: KRUM \r\n\r\nclient:\r\n  LR: 1e-3\r\nmodel.batched: FALSE"
+    assert settings(saved) == clean
 
 
 def test_a_folder_that_is_taken_locked_or_unwritable(run, tmp_path, capsys):

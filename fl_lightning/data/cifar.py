@@ -13,10 +13,12 @@ from fl_lightning.errors import UserError
 class CIFAR10(Dataset):
     """Small colour photographs (Krizhevsky 2009)."""
 
+    def needs_download(self, root: Path) -> bool:
+        return not (root / datasets.CIFAR10.base_folder).is_dir()
+
     def download(self, root: Path) -> None:
-        if not (root / datasets.CIFAR10.base_folder).is_dir():
-            with downloading("CIFAR10", f"Put {datasets.CIFAR10.filename} in {root}"):
-                datasets.CIFAR10(root, download=True)
+        with downloading("CIFAR10", f"Put {datasets.CIFAR10.filename} in {root}"):
+            datasets.CIFAR10(root, download=True)
 
     def read(self, root: Path) -> Corpus:
         try:

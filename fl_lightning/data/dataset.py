@@ -16,8 +16,11 @@ from fl_lightning.errors import UserError
 class Dataset(ABC):
     """Reads a data set from under `--data.root`."""
 
+    def needs_download(self, root: Path) -> bool:
+        return False
+
     def download(self, root: Path) -> None:  # noqa: B027
-        """Fetch the files if they are missing. One process a machine calls this."""
+        """Fetch the missing files. One process a machine calls this."""
 
     @abstractmethod
     def read(self, root: Path) -> Corpus: ...

@@ -1,43 +1,50 @@
 """Images in a folder for each class."""
 
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image, ImageOps
 from torchvision.datasets.folder import IMG_EXTENSIONS
 
-from fl_lightning.data.dataset import Dataset
-from fl_lightning.data.samples import Batch, Corpus
+from fl_lightning import memory
+from fl_lightning.data.own import OwnData
+from fl_lightning.data.samples import Corpus
 from fl_lightning.errors import UserError, within
 
+_EXTENSIONS = (*IMG_EXTENSIONS, ".gif", ".jfif")
 
-class ImageFolder(Dataset):
-    """`train/<class>/` and `test/<class>/` under the root. Hidden and other files are passed over.
+
+class ImageFolder(OwnData):
+    """A folder for each class, under the root or under its `train/` and, perhaps, `test/`.
+
+    Hidden and other files are passed over.
 
     Args:
         size: Images are cropped to a square and scaled to this side.
         grey: Read one channel, not three.
     """
 
-    def __init__(self, size: int = 32, grey: bool = False) -> None:
+    def __init__(self, size: int = 32, grey: bool = False, **splitting: Any) -> None:
+        super().__init__(**splitting)
         within("data.dataset.size", size, 1, 1024)
         self.size, self.grey = size, grey
 
     def read(self, root: Path) -> Corpus:
-        train, test = _files_by_class(root / "train"), _files_by_class(root / "test")
-        if unknown := sorted(test.keys() - train.keys()):
-            raise UserError(f"{root / 'test' / unknown[0]} has no counterpart in {root / 'train'}")
-        classes = sorted(train)
-        return Corpus.of_images(self._split(train, classes), self._split(test, classes), classes)
-
-    def _split(self, files: dict[str, list[Path]], classes: list[str]) -> Batch:
-        pairs = [
-            (file, label) for label, name in enumerate(classes) for file in files.get(name, [])
-        ]
-        images = np.stack([self._pixels(file) for file, _ in pairs])
-        labels = torch.tensor([label for _, label in pairs])
-        return torch.from_numpy(images).permute(0, 3, 1, 2), labels
+        folders = {path.name.lower(): path for path in root.glob("*") if path.is_dir()}
+        train = _files(folders.get("train", root))
+        test = _files(folders["test"]) if {"train", "test"} <= folders.keys() else []
+        names, files = zip(*train, *test, strict=True)
+        size = 2 * len(files) * self.size**2 * (1 if self.grey else 3)
+        memory.require(size, f"{len(files)} images", "lower --data.dataset.size")
+        split = self.split(root, names, len(test))
+        with ThreadPoolExecutor() as pool:
+            images = np.stack(list(pool.map(self._pixels, files))).transpose(0, 3, 1, 2)
+        corpus = Corpus.of_images(*split.of(images), split.classes)
+        steps = {"mode": "L" if self.grey else "RGB", "size": self.size}
+        return replace(corpus, preprocessing=steps | corpus.preprocessing)
 
     def _pixels(self, file: Path) -> np.ndarray:
         try:
@@ -51,13 +58,14 @@ class ImageFolder(Dataset):
             raise UserError(f"{file} is not a readable image: {error}") from error
 
 
-def _files_by_class(folder: Path) -> dict[str, list[Path]]:
-    found: dict[str, list[Path]] = {}
+def _files(folder: Path) -> list[tuple[str, Path]]:
+    """Each image's class and file."""
+    found = []
     for file in sorted(folder.glob("*/**/*"), key=str):
         parts = file.parts[len(folder.parts) :]
         hidden = any(part.startswith(".") for part in parts)
-        if file.suffix.lower() in IMG_EXTENSIONS and not hidden:
-            found.setdefault(parts[0], []).append(file)
+        if file.suffix.lower() in _EXTENSIONS and not hidden:
+            found.append((parts[0], file))
     if not found:
         raise UserError(f"ImageFolder found no images in {folder}/<class>/; set --data.root")
     return found

@@ -9,9 +9,9 @@ from torchvision.datasets.utils import download_url
 
 from fl_lightning.data.dataset import Dataset, downloading
 from fl_lightning.data.samples import Corpus
-from fl_lightning.data.tables import read_columns
-from fl_lightning.data.text import Labelled, text_corpus
-from fl_lightning.errors import UserError, within
+from fl_lightning.data.tables import Sheet
+from fl_lightning.data.text import Labelled, check_text, text_corpus
+from fl_lightning.errors import UserError
 
 _ARCHIVE, _SPLITS = "aclImdb_v1.tar.gz", ("train", "test")
 _LABELS = {"0": 0, "neg": 0, "negative": 0, "1": 1, "pos": 1, "positive": 1}
@@ -30,21 +30,22 @@ class IMDB(Dataset):
     url = f"https://ai.stanford.edu/~amaas/data/sentiment/{_ARCHIVE}"
 
     def __init__(self, words: int = 20_000, length: int = 200) -> None:
-        within("data.dataset.words", words, 1)
-        within("data.dataset.length", length, 5, 100_000)
+        check_text(words, length)
         self.words, self.length = words, length
 
     def _find(self, root: Path) -> Path | None:
         files = (f / name for f in (root / "imdb", root) for name in ("train.csv", _ARCHIVE))
         return next((file for file in files if file.is_file()), None)
 
+    def needs_download(self, root: Path) -> bool:
+        return self._find(root) is None
+
     def download(self, root: Path) -> None:
-        if self._find(root) is None:
-            folder, partial = root / "imdb", _ARCHIVE + ".tmp"
-            with downloading("IMDB", f"Put {_ARCHIVE}, or train.csv and test.csv, in {folder}"):
-                (folder / partial).unlink(missing_ok=True)
-                download_url(self.url, folder, partial)
-                (folder / partial).replace(folder / _ARCHIVE)
+        folder, partial = root / "imdb", _ARCHIVE + ".tmp"
+        with downloading("IMDB", f"Put {_ARCHIVE}, or train.csv and test.csv, in {folder}"):
+            (folder / partial).unlink(missing_ok=True)
+            download_url(self.url, folder, partial)
+            (folder / partial).replace(folder / _ARCHIVE)
 
     def read(self, root: Path) -> Corpus:
         file = self._find(root) or root / "imdb" / _ARCHIVE
@@ -56,12 +57,11 @@ class IMDB(Dataset):
 
 
 def _from_csv(file: Path) -> Labelled:
-    texts, labels = read_columns(file, ("text", "label"))
-    keys = [label.lower().removesuffix(".0") for label in labels]
-    for row, key in enumerate(keys):
-        if key not in _LABELS:
-            raise UserError(f"{file}: review {row + 1} has label {key!r}; use {', '.join(_LABELS)}")
-    return texts, [_LABELS[key] for key in keys]
+    sheet = Sheet.read(file, ("label", "text"))
+    labels = sheet.cells["label"].str.lower().str.removesuffix(".0").map(_LABELS)
+    if labels.isna().any():
+        sheet.refuse(labels.isna().idxmax(), "label", f"but must be one of {', '.join(_LABELS)}")
+    return sheet.cells["text"].tolist(), labels.tolist()
 
 
 def _from_archive(file: Path) -> list[Labelled]:

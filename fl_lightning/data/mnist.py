@@ -37,13 +37,14 @@ class _IdxFiles(Dataset):
         kinds = ("images-idx3", "labels-idx1")
         return [folder / f"{stem}-{kind}-ubyte" for stem in self.stems for kind in kinds]
 
+    def needs_download(self, root: Path) -> bool:
+        return not all(file.is_file() for file in self.files(root))
+
     def download(self, root: Path) -> None:
-        if missing := [file for file in self.files(root) if not file.is_file()]:
-            names = ", ".join(file.name for file in missing)
-            with downloading(
-                self.source.__name__, f"Put {names}, unpacked, in {missing[0].parent}"
-            ):
-                self.fetch(root)
+        missing = [file for file in self.files(root) if not file.is_file()]
+        names = ", ".join(file.name for file in missing)
+        with downloading(self.source.__name__, f"Put {names}, unpacked, in {missing[0].parent}"):
+            self.fetch(root)
 
     def read(self, root: Path) -> Corpus:
         files = self.files(root)

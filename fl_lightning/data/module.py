@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fl_lightning.data.dataset import Dataset
 from fl_lightning.data.mnist import FashionSample
-from fl_lightning.data.partition import IID, Partition
+from fl_lightning.data.partition import IID, Partition, by_owner, turns
 from fl_lightning.data.samples import Corpus, Samples
 from fl_lightning.errors import UserError, within
 from fl_lightning.seeding import derive, generator
@@ -36,8 +36,8 @@ class FederatedData(LightningDataModule):
 
     Args:
         dataset: What to read; by default the shipped Fashion-MNIST sample.
-        root: The folder that holds the data sets, or receives their downloads.
-        clients: Clients in the federation.
+        root: The folder that holds the data sets or receives them, or the user's own file.
+        clients: Clients in the federation, unless the data names them.
         holdout: Training samples that the server keeps for itself, spread evenly over the classes.
         partition: How the other samples are dealt out; by default `IID`.
     """
@@ -56,26 +56,42 @@ class FederatedData(LightningDataModule):
         within("data.clients", clients, 1)
         within("data.holdout", holdout, 0)
         self.dataset, self.partition = dataset or FashionSample(), partition or IID()
-        self.root, self.clients, self.holdout = Path(root).expanduser(), clients, holdout
+        self.root, self._clients, self.holdout = Path(root).expanduser(), clients, holdout
 
     def prepare_data(self) -> None:
-        self.dataset.download(self.root)
+        if self.dataset.needs_download(self.root):
+            self.dataset.download(self.root)
 
     def setup(self, stage: str) -> None:
         if not hasattr(self, "corpus"):
             self.corpus = self.dataset.read(self.root)
             self.checksum = self.corpus.checksum()
 
+    @property
+    def clients(self) -> int:
+        """As many as the data names, once it is read, if it names them."""
+        if hasattr(self, "corpus") and self.corpus.owners is not None:
+            return int(self.corpus.owners.max()) + 1
+        return self._clients
+
     def divide(self, seed: int, device: torch.device) -> Shards:
-        labels = self.corpus.train.labels
+        labels, owners = self.corpus.train.labels, self.corpus.owners
         if self.clients + self.holdout > len(labels):
             raise UserError(
                 f"data.clients ({self.clients}) plus data.holdout ({self.holdout}) is more than "
                 f"the {len(labels)} training samples"
             )
-        order = _classes_in_turn(labels, generator(seed, "holdout"))
-        holdout, rest = order[: self.holdout], order[self.holdout :]
-        parts = self.partition(labels[rest].numpy(), self.clients, derive(seed, "partition"))
+        # The classes take turns, so that the head of the order is balanced.
+        priority = turns(labels, generator(seed, "holdout")) * len(self.corpus.classes) + labels
+        if owners is not None:  # each client keeps a sample
+            priority[turns(owners, generator(seed, "kept")) == 0] += priority.max() + 1
+        holdout, rest = priority.argsort().split([self.holdout, len(labels) - self.holdout])
+        if owners is None:
+            parts = self.partition(labels[rest].numpy(), self.clients, derive(seed, "partition"))
+        elif isinstance(self.partition, IID):
+            parts = by_owner(owners[rest].numpy())
+        else:
+            raise UserError("data.partition cannot be set for data that names its clients")
         samples = self.corpus.train.to(device)
         indices = [rest[part] for part in parts]
         return Shards(samples, indices, samples[holdout], len(self.corpus.classes))
@@ -89,11 +105,3 @@ class FederatedData(LightningDataModule):
 
     def test_dataloader(self) -> range:
         return range(1)
-
-
-def _classes_in_turn(labels: Tensor, generator: torch.Generator) -> Tensor:
-    """A random order in which the classes take turns, so that its head is balanced."""
-    shuffled = torch.randperm(len(labels), generator=generator)
-    ordered, position = labels[shuffled].sort(stable=True)
-    turn = torch.arange(len(labels)) - torch.searchsorted(ordered, ordered)
-    return shuffled[position][turn.argsort(stable=True)]

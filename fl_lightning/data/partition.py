@@ -3,11 +3,26 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from fl_lightning.errors import positive, within
 
 Indices = NDArray[np.int64]
+
+
+def by_owner(owners: Indices) -> list[Indices]:
+    """The samples of client 0, client 1 and so on."""
+    return np.split(owners.argsort(kind="stable"), np.bincount(owners).cumsum()[:-1])
+
+
+def turns(groups: Tensor, generator: torch.Generator) -> Tensor:
+    """Each sample's place in a random order of its group."""
+    shuffled = torch.randperm(len(groups), generator=generator)
+    ordered, position = groups[shuffled].sort(stable=True)
+    places = torch.arange(len(groups)) - torch.searchsorted(ordered, ordered)
+    return torch.empty_like(places).index_copy(0, shuffled[position], places)
 
 
 class Partition(ABC):
@@ -20,7 +35,7 @@ class Partition(ABC):
             donor = sizes.argmax()
             owners[(owners == donor).argmax()] = empty
             sizes[[donor, empty]] += (-1, 1)
-        return np.split(owners.argsort(kind="stable"), sizes.cumsum()[:-1])
+        return by_owner(owners)
 
     @abstractmethod
     def owners(self, labels: Indices, clients: int, rng: np.random.Generator) -> Indices:

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -85,23 +85,54 @@ class Samples:
 
 @dataclass(frozen=True)
 class Corpus:
-    """A data set as read: its two splits, its class names and, for text, its vocabulary."""
+    """A data set as read.
+
+    Attributes:
+        classes: Their names.
+        preprocessing: As plain data, how a raw sample becomes the network's input.
+        owners: Each training sample's client, counted from 0, if the data names them.
+    """
 
     train: Samples
     test: Samples
     classes: list[str]
-    vocabulary: list[str] = field(default_factory=list)
+    preprocessing: dict[str, Any] = field(default_factory=dict)
+    owners: Tensor | None = None
 
     @classmethod
     def of_images(cls, train: Batch, test: Batch, classes: list[str]) -> Self:
         """From uint8 images `[n, channels, height, width]`, standardised by the training split."""
         pixels = Pixels.of(train[0])
         splits = [Samples(x.contiguous(), y.long(), pixels) for x, y in (train, test)]
-        return cls(splits[0], splits[1], classes)
+        return cls(splits[0], splits[1], classes, _scaling(255, pixels.mean, pixels.std))
+
+    @classmethod
+    def of_numbers(cls, train: Batch, test: Batch, classes: list[str]) -> Self:
+        """From floats `[n, features or channels, ...]`, standardised by the training split.
+
+        NaN stands for the mean.
+        """
+        others = [axis for axis in range(train[0].dim()) if axis != 1]
+        mean = train[0].nanmean(others, keepdim=True).nan_to_num(0)
+        std = (train[0] - mean).square_().nanmean(others, keepdim=True).sqrt()
+        std = std.where(std > 8 * torch.finfo(std.dtype).eps * mean.abs(), 1)  # or it is constant
+        splits = [
+            Samples((x - mean).div_(std).nan_to_num_(0).float().contiguous(), y.long())
+            for x, y in (train, test)
+        ]
+        return cls(splits[0], splits[1], classes, _scaling(1, mean, std))
+
+    @property
+    def vocabulary(self) -> list[str]:
+        return self.preprocessing.get("vocabulary", [])
 
     def checksum(self) -> str:
         digest = hashlib.sha256()
-        for split in (self.train, self.test):
-            digest.update(split.inputs.contiguous().numpy().data)
-            digest.update(split.labels.contiguous().numpy().data)
+        tensors = [t for split in (self.train, self.test) for t in (split.inputs, split.labels)]
+        for tensor in tensors if self.owners is None else [*tensors, self.owners]:
+            digest.update(tensor.contiguous().numpy().data)
         return digest.hexdigest()
+
+
+def _scaling(divisor: int, mean: Tensor, std: Tensor) -> dict[str, Any]:
+    return {"divisor": divisor, "mean": mean.flatten().tolist(), "std": std.flatten().tolist()}

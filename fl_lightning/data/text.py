@@ -1,6 +1,7 @@
 """Text as rows of word numbers."""
 
 import string
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, repeat
@@ -8,25 +9,39 @@ from itertools import chain, repeat
 import numpy as np
 import torch
 
+from fl_lightning import memory
 from fl_lightning.data.samples import Corpus, Samples
+from fl_lightning.errors import UserError, within
 
 PAD, UNKNOWN = "<pad>", "<unknown>"
-_BREAKS = str.maketrans(dict.fromkeys(string.punctuation.replace("'", ""), " "))
+_BREAKS = str.maketrans(
+    dict.fromkeys(string.punctuation.replace("'", "") + "“”„«»–—", " ") | {"’": "'", "‘": "'"}
+)
 
 Labelled = tuple[Sequence[str], Sequence[int]]
 
 
+def check_text(words: int, length: int) -> None:
+    within("data.dataset.words", words, 1)
+    within("data.dataset.length", length, 5, 100_000)
+
+
 def tokens(text: str, length: int) -> list[str]:
     """The first `length` words, in lower case."""
-    return text.lower().replace("<br />", " ").translate(_BREAKS).split(None, length)[:length]
+    plain = unicodedata.normalize("NFKC", text).lower().replace("<br />", " ")
+    return plain.translate(_BREAKS).split(None, length)[:length]
 
 
 def text_corpus(
     train: Labelled, test: Labelled, classes: list[str], words: int, length: int
 ) -> Corpus:
     """The vocabulary is padding, unknown, and the commonest words of the training split."""
+    size = 9 * length * (len(train[0]) + len(test[0]))
+    memory.require(size, "the texts", "lower --data.dataset.length")
     splits = [[tokens(text, length) for text in texts] for texts, _ in (train, test)]
     common = Counter(chain.from_iterable(splits[0])).most_common(words)
+    if not common:
+        raise UserError("the training texts are all blank")
     vocabulary = [PAD, UNKNOWN, *(word for word, _ in common)]
     numbers = {word: number for number, word in enumerate(vocabulary)}
 
@@ -38,4 +53,5 @@ def text_corpus(
         )
         return Samples(torch.from_numpy(rows), torch.tensor(labels))
 
-    return Corpus(encode(splits[0], train[1]), encode(splits[1], test[1]), classes, vocabulary)
+    steps = {"length": length, "vocabulary": vocabulary}
+    return Corpus(encode(splits[0], train[1]), encode(splits[1], test[1]), classes, steps)

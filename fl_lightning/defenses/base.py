@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fl_lightning import geometry
 from fl_lightning.errors import UserError
+from fl_lightning.seeding import seeded
 from fl_lightning.server import Round, Server
 from fl_lightning.state import Stateful
 
@@ -85,6 +86,19 @@ class Defense(Stateful, ABC):
             raise UserError(f"updates must be floats [n, d], not {updates.dtype} {updates.shape}")
         self.check(len(updates))
         return self._without_non_finite(updates.detach(), round or Round())
+
+    def with_buffers(self, updates: Tensor, trainable: int, round: Round) -> Aggregate:
+        """Aggregate rows whose columns from `trainable` on are changes to buffers."""
+        with seeded(round.seed):
+            result = self(updates[:, :trainable], round)
+        changes = updates[:, trainable:]
+        buffers = changes.new_zeros(changes.shape[1])
+        if len(buffers):
+            weights = (~result.dropped).float() if result.weights is None else result.weights
+            accepted = (weights > 0).to(changes.device) & geometry.finite(changes)
+            if accepted.any():
+                buffers = self.aggregate_buffers(changes[accepted], weights[accepted])
+        return replace(result, update=torch.cat([result.update, buffers]))
 
     def _without_non_finite(self, updates: Tensor, round: Round) -> Aggregate:
         kept = geometry.finite(updates)

@@ -7,6 +7,8 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+from fl_lightning import memory
+
 T = TypeVar("T")
 
 
@@ -28,7 +30,7 @@ def capacity(bytes_each: int, device: torch.device) -> int:
     """Clients that fit at once. Peak use is about three times what autograd keeps."""
     budget = 2**27 + 2**26
     if device.type == "cuda":
-        budget = torch.cuda.get_device_properties(device).total_memory // 8
+        budget = memory.total(device) // 8
     return max(1, budget // max(1, bytes_each))
 
 

@@ -2,21 +2,47 @@
 
 import inspect
 from collections.abc import Callable
+from typing import Any
 
+import torch
 from torch import nn
 
+from fl_lightning import memory
 from fl_lightning.data.samples import Corpus
+from fl_lightning.errors import UserError
 from fl_lightning.networks.cnn import CNN
+from fl_lightning.networks.mlp import MLP
 from fl_lightning.networks.resnet import ResNet18
 from fl_lightning.networks.textcnn import TextCNN
 
-__all__ = ["CNN", "FROM_DATA", "ResNet18", "TextCNN", "build"]
+__all__ = ["CNN", "FROM_DATA", "MLP", "ResNet18", "TextCNN", "build", "from_data"]
 
 FROM_DATA = ("num_classes", "input_shape", "vocabulary_size")
+_COPIES = 3  # of the cohort's updates that a round holds at the least
 
 
-def build(factory: Callable[..., nn.Module], corpus: Corpus) -> nn.Module:
-    """Call `factory` with those of the arguments in `FROM_DATA` that it names."""
+def from_data(factory: Callable[..., nn.Module], corpus: Corpus) -> dict[str, Any]:
+    """Those of the arguments in `FROM_DATA` that `factory` names."""
     facts = (len(corpus.classes), tuple(corpus.train.inputs.shape[1:]), len(corpus.vocabulary))
     wanted = inspect.signature(factory).parameters
-    return factory(**{k: v for k, v in zip(FROM_DATA, facts, strict=True) if k in wanted})
+    return {k: v for k, v in zip(FROM_DATA, facts, strict=True) if k in wanted}
+
+
+def build(factory: Callable[[], nn.Module], cohort: int, device: torch.device) -> nn.Module:
+    """Call `factory`, but stop it as soon as a cohort's updates could not fit on the device."""
+    sizes: dict[int, int] = {}
+
+    def count(module: nn.Module, name: str, parameter: nn.Parameter) -> None:
+        if parameter.requires_grad and not isinstance(parameter, nn.UninitializedParameter):
+            sizes[id(parameter)] = parameter.nbytes
+        remedy = "lower model.clients_per_round or the network's size"
+        size = _COPIES * cohort * sum(sizes.values())
+        memory.require(size, f"the updates of {cohort} clients", remedy, device)
+
+    try:
+        with nn.modules.module.register_module_parameter_registration_hook(count):
+            return factory()
+    except RuntimeError as error:
+        if "allocate memory" not in str(error) and "overflow" not in str(error):
+            raise
+        raise UserError("the network does not fit in memory; lower its size") from error

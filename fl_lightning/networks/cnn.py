@@ -3,9 +3,10 @@
 from torch import nn
 
 from fl_lightning.errors import UserError, within
+from fl_lightning.networks.base import Network
 
 
-class CNN(nn.Sequential):
+class CNN(nn.Sequential, Network):
     """Three convolutions and a linear layer, for images of at least 28 × 28.
 
     Args:
@@ -17,7 +18,10 @@ class CNN(nn.Sequential):
     ) -> None:
         within("network.width", width, 1)
         if len(input_shape) != 3 or min(input_shape[1:]) < 28:
-            raise UserError(f"network CNN needs images of at least 28 × 28, not {input_shape}")
+            raise UserError(
+                f"network CNN needs images of at least 28 × 28, not {input_shape}; use --network "
+                "MLP for tables and small images, and TextCNN for text"
+            )
         rows, columns = (side // 4 - 6 for side in input_shape[1:])
         super().__init__(
             nn.Conv2d(input_shape[0], width, 8, stride=2, padding=3),

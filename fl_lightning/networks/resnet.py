@@ -3,8 +3,10 @@
 from torch import nn
 from torchvision.models.resnet import BasicBlock, ResNet
 
+from fl_lightning.networks.base import Network
 
-class ResNet18(ResNet):
+
+class ResNet18(ResNet, Network):
     """torchvision's ResNet18 with a 3 × 3 first layer and no max-pool."""
 
     def __init__(self, num_classes: int = 10, input_shape: tuple[int, ...] = (3, 32, 32)) -> None:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from fl_lightning.errors import UserError, within
+from fl_lightning.networks.base import Network
 
 _WIDTHS = (3, 4, 5)
 _GAIN, _DEVIATION = 30, 0.1
@@ -21,7 +22,7 @@ class _Embedding(nn.Embedding):
         return _GAIN * super().forward(input)
 
 
-class TextCNN(nn.Module):
+class TextCNN(Network):
     """Convolutions of widths 3, 4 and 5 over word embeddings, and their maxima over positions.
 
     Args:

@@ -1,4 +1,5 @@
 seed_everything: 0
+threads: null
 defense:
   class_path: fl_lightning.defenses.AdaAggRL
   init_args:
@@ -31,6 +32,7 @@ model:
   attack_start: 0
   attack_probability: 1.0
   attack_noise: 0.0
+  evaluate_last: 1
   batched: true
 data:
   dataset:

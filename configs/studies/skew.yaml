@@ -1,0 +1,11 @@
+# The paper's Figures 6 (q = 0.1 and 0.5) and 9 (q = 0.9).
+title: Skewed clients on MNIST (Figures 6 and 9)
+base: mnist
+settings:
+  data.partition: Skew
+  model.evaluate_last: 20
+axes:
+  - data.partition.q: &skews [0.1, 0.5, 0.9]
+    defense: [AdaAggRL, AdaAggRLPaper, ClippedMedian, Clipping, FLTrust, Krum, Median]
+    attack: [IPM, LMP, EB, RLAttack]
+  - {data.partition.q: *skews, defense: [Oracle]}
