@@ -1,0 +1,177 @@
+"""The strategy."""
+
+from collections.abc import Iterable
+from copy import deepcopy
+from logging import WARNING
+from pathlib import Path
+from typing import Any
+
+import torch
+from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
+from flwr.common import log
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import FedAvg
+from torch import Tensor, nn
+
+from fl_lightning import Client, UserError, storage
+from fl_lightning.data import Batch, Samples
+from fl_lightning.defenses import Defense, Round, Server
+from fl_lightning.errors import within
+from fl_lightning.execution import Executor
+from fl_lightning.flower import replies as untrusted
+from fl_lightning.layout import applied
+from fl_lightning.seeding import derive, seeded
+
+_MOST_WEIGHT = 2  # times that of a client with the usual number of samples
+
+
+class Defended(FedAvg):
+    """Aggregates with a defence. Clients send their trained state dict and their sample count.
+
+    After a round, `weights` maps each node that was asked to its share, and `refused` says why a
+    reply was not even shown to the defence. Clients' metrics are combined by their median.
+
+    Args:
+        defense: Any rule but `Oracle`.
+        network: The model, on the device where the defence is to run. It is copied.
+        cohort: Nodes a round, or all that are connected if those are fewer.
+        examples: A client's usual number of samples. A larger count weighs at most twice this.
+        holdout: The server's own inputs, as the network takes them, and labels.
+        input_shape: Of one input, in place of a holdout.
+        client: Training like the clients', for the server's own updates; by default `Client()`.
+        max_examples: A larger count is taken to be false; by default 100 times `examples`.
+        seed: Of the defence.
+        options: For Flower's `FedAvg`, such as `fraction_evaluate` or `min_available_nodes`.
+    """
+
+    def __init__(
+        self,
+        defense: Defense,
+        network: nn.Module,
+        *,
+        cohort: int,
+        examples: int,
+        holdout: Batch | None = None,
+        input_shape: tuple[int, ...] | None = None,
+        client: Client | None = None,
+        max_examples: int | None = None,
+        seed: int = 0,
+        **options: Any,
+    ) -> None:
+        # Flower takes the larger of the fraction and the minimum, and 0 would stop it training.
+        super().__init__(fraction_train=1e-9, min_train_nodes=cohort, **options)
+        within("cohort", cohort, 1)
+        within("examples", examples, 1)
+        if defense.clairvoyant:
+            raise UserError("Oracle cannot run in a real federation, where nobody says who attacks")
+        self.defense, self.network, self.cohort = defense, deepcopy(network), cohort
+        self.examples, self.max_examples = examples, max_examples or 100 * examples
+        self.seed, self.rounds = seed, 0
+        self.weights: dict[int, float] = {}
+        self.refused: dict[int, str] = {}
+        self._asked: list[int] = []
+        client, device = client or Client(), next(network.parameters()).device
+        if holdout is None and input_shape is None:
+            raise UserError("Defended needs a holdout or, without server data, an input_shape")
+        if holdout is not None and not 0 < len(holdout[0]) == len(holdout[1]):
+            raise UserError("holdout must be inputs and as many labels")
+        inputs, labels = holdout or (torch.zeros(2, *input_shape or ()), torch.zeros(2))
+        samples = Samples(inputs, labels.long()).to(device)
+        with seeded(seed, "setup"), torch.enable_grad():
+            executor = Executor(self.network, client, samples[: client.batch_size].batch())
+            own = samples if holdout else samples[:0]
+            defense.setup(Server(executor, own, cohort, client.steps_on(examples), seed))
+        self._layout = executor.layout
+
+    @property
+    def arrays(self) -> ArrayRecord:
+        """The global model, for `start`."""
+        return ArrayRecord(self.network.state_dict())
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        try:
+            self.network.load_state_dict(arrays.to_torch_state_dict())
+        except RuntimeError as error:
+            raise UserError(f"initial_arrays is not the network's state dict: {error}") from error
+        connected = max(len(list(grid.get_node_ids())), self.min_available_nodes)
+        self.min_train_nodes = min(self.cohort, connected)
+        messages = list(super().configure_train(server_round, arrays, config, grid))
+        self._asked = sorted(message.metadata.dst_node_id for message in messages)
+        return messages
+
+    def _read(self, reply: Message | None) -> tuple[Tensor, int]:
+        """A reply's flat model, and the samples that it weighs as."""
+        if reply is None:
+            raise untrusted.Refused("it did not reply")
+        model = self._layout.join(untrusted.tensors(reply, self.network.state_dict()))
+        count = untrusted.sample_count(reply, self.weighted_by_key, self.max_examples)
+        return model, min(count, _MOST_WEIGHT * self.examples)
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord, MetricRecord]:
+        theta, sent = self._layout.flatten(self.network), _by_node(replies)
+        # The rule always gets a whole cohort, and drops the rows that stay NaN.
+        nodes = [*self._asked, *range(len(self._asked) - self.cohort, 0)]
+        updates, sizes = theta.new_full((len(nodes), len(theta)), torch.nan), [1] * len(nodes)
+        self.refused = {}
+        for row, node in enumerate(self._asked):
+            try:
+                model, sizes[row] = self._read(sent.get(node))
+                updates[row] = model.to(theta) - theta
+            except untrusted.Refused as reason:
+                self.refused[node] = str(reason)
+                log(WARNING, "node %s gets no weight: %s", node, reason)
+        seed = derive(self.seed, "round", self.rounds)
+        round = Round(nodes, sizes, theta, index=self.rounds, seed=seed)
+        result = self.defense.with_buffers(updates, self._layout.trainable, round)
+        self._layout.load(self.network, applied(theta, result.update))
+        self.rounds += 1
+        shares = ~result.dropped if result.weights is None else result.weights
+        shares = shares / shares.sum().clamp_min(1e-30)
+        self.weights = dict(zip(self._asked, shares.tolist(), strict=False))
+        accepted = [sent[node] for node, weight in self.weights.items() if weight]
+        counts = {"refused": len(self.refused), "excluded": len(self._asked) - len(accepted)}
+        return self.arrays, self._metrics(accepted, counts)
+
+    def aggregate_evaluate(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> MetricRecord | None:
+        answers = [reply for reply in _by_node(replies).values() if not reply.has_error()]
+        return self._metrics(answers, {}) if answers else None
+
+    def _metrics(self, replies: list[Message], own: dict[str, int]) -> MetricRecord:
+        figures = untrusted.medians(replies)
+        figures.pop(self.weighted_by_key, None)
+        return MetricRecord({**figures, **own})
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "rule": type(self.defense).__name__,
+            "rounds": self.rounds,
+            "network": self.network.state_dict(),
+            "defense": self.defense.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state["rule"] != type(self.defense).__name__:
+            raise UserError(f"the state is of {state['rule']}, not {type(self.defense).__name__}")
+        try:
+            self.network.load_state_dict(state["network"])
+        except RuntimeError as error:
+            raise UserError(f"the state is of another network: {error}") from error
+        self.defense.load_state_dict(state["defense"])
+        self.rounds = state["rounds"]
+
+    def save(self, path: str | Path) -> None:
+        """Write the global model and all that the defence remembers, atomically."""
+        storage.save({"strategy": self.state_dict()}, Path(path))
+
+    def load(self, path: str | Path) -> None:
+        self.load_state_dict(storage.load(Path(path), "saved strategy", "strategy")["strategy"])
+
+
+def _by_node(replies: Iterable[Message]) -> dict[int, Message]:
+    return {reply.metadata.src_node_id: reply for reply in replies}
