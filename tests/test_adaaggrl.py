@@ -215,6 +215,15 @@ def test_a_clean_round_excludes_nobody_and_a_majority_does_not_capture_the_scale
         assert admitted.sum() >= 0.9 * (10 - bad)
 
 
+def test_an_update_that_is_only_less_far_forward_is_kept():
+    trust, progress = Trust(), CUES.index("progress")
+    for _ in range(12):
+        cues = torch.full((10, len(CUES) - 1), 0.4)
+        cues[:2, progress] = T([0.28, -0.4])
+        standing = judge(trust, cues)
+    assert standing.now[:2, progress].tolist() == approx([-0.12 / 0.06, -0.8 / 0.06], abs=0.01)
+
+
 def test_a_record_counts_against_a_client_and_is_lived_down():
     trust, usual = Trust(), []
     for seed in range(40):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import DOCS, blocks, fit, last, refusal, summary
+from helpers import DOCS, blocks, command, fit, last, refusal, summary
 from test_federation import ATTACKS, RULES
 
 import fl_lightning
@@ -22,7 +22,7 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
-def follow(page, **more):
+def follow(page, run=cli.main, **more):
     """Do what a page says, with more options for some commands. Returns its scripts' names."""
     names = {}
     for language, file, code in blocks(page):
@@ -31,9 +31,8 @@ def follow(page, **more):
         elif language == "python":
             exec(code, names)
         elif language == "sh":
-            for line in code.replace("\\\n", "").splitlines():
-                words = shlex.split(line.removeprefix("python -m fl_lightning"))
-                cli.main([*words, *more.get(words[0], [])])
+            words = shlex.split(code.replace("\\\n", "").removeprefix("python -m fl_lightning"))
+            run([*words, *more.get(words[0], [])])
     return names
 
 
@@ -57,6 +56,17 @@ def test_own_code():
     loss = torch.nn.functional.cross_entropy(logits, test.labels).item()
     assert loss == pytest.approx(summary("runs/net")["test_loss"], abs=1e-5)
     assert names["notes"]["classes"][1] == "Trouser"
+
+
+def test_several_devices():
+    def run(words):
+        if "--ckpt_path" in words:
+            return cli.main([*words, "--trainer.max_epochs=2"])
+        with command(*words, "--trainer.max_epochs=1") as process:  # the ranks repeat the command
+            assert process.wait(200) == 0, process.stdout.read()
+
+    follow("devices.md", run, fit=["--trainer.accelerator=cpu"])
+    assert summary("runs/two")["rounds"] == 2
 
 
 def test_studies(capsys):

@@ -72,7 +72,7 @@ axes:
       No added cues:
         defense.without: [direction, trend, progress, agreement, peers, focus, length, originality]
     attack: [Mimic, MinSum, LMPKrum, Probe]
-  # The other rules.
+  # The other rules. Fixed limits are set near the length of an honest update, about 0.4.
   - world: *usual
     defense:
       <<: &leaders
@@ -82,9 +82,9 @@ axes:
         FLAME: FLAME
       AdaAggRLPaper: AdaAggRLPaper
       Bulyan: Bulyan
-      CenteredClipping: CenteredClipping
-      ClippedMedian: ClippedMedian
-      Clipping: Clipping
+      CenteredClipping: {defense: CenteredClipping, defense.tau: 0.5}
+      ClippedMedian: {defense: ClippedMedian, defense.limit: 0.5}
+      Clipping: {defense: Clipping, defense.limit: 0.5}
       DnC: DnC
       FedVal: FedVal
       FLDetector: FLDetector

@@ -11,7 +11,16 @@ axes:
       MNIST-0.5: {config: mnist, data.partition: Skew}
       Fashion-MNIST: {config: fmnist}
       EMNIST: {config: emnist}
-    defense: [AdaAggRL, AdaAggRLPaper, ClippedMedian, Clipping, FLTrust, Krum, Median]
+    defense:
+      AdaAggRL: AdaAggRL
+      AdaAggRLPaper: AdaAggRLPaper
+      ClippedMedian: ClippedMedian
+      Clipping: Clipping
+      # The paper's limit of 2 is several times an honest update's length at this width.
+      Clipping at 0.5: {defense: Clipping, defense.limit: 0.5}
+      FLTrust: FLTrust
+      Krum: Krum
+      Median: Median
     attack:
       IPM: IPM
       LMP: LMP

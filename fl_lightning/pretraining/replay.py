@@ -59,6 +59,7 @@ def outcome(rounds: TensorDictBase, actions: Tensor) -> dict[str, Tensor]:
 
 def cost(rounds: TensorDictBase, actions: Tensor) -> Tensor:
     """What the policy minimises. An attacker's pull adds up over the rounds while a lost honest
-    update is mostly noise, so the attackers' share counts for more than the distance."""
+    update is mostly noise, so the attackers' share counts for most."""
     result = outcome(rounds, actions)
-    return result["distance"] + 4 * result["attacker_share"]
+    wronged = result["honest_excluded"] / rounds["honest"].sum(1).clamp_min(1)
+    return result["distance"] + 4 * result["attacker_share"] + 0.4 * wronged

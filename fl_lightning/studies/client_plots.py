@@ -1,6 +1,7 @@
 """Plots of what a defence made of each client. They show each cell's first seed."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -61,21 +62,20 @@ def _cues(name: str, title: str, cells: dict[str, pd.DataFrame]) -> Plot:
     """One axes for each cue; many small ones would take most of the report's time to draw."""
     cues = list(dict.fromkeys(cue for v in cells.values() for cue in v.columns.drop(_NOT_CUES)))
     figure, axes = panels(len(cues), 4, (2.7, 1.9))
-    honest = pd.concat([visits[visits["malicious"] == 0] for visits in cells.values()])
-    groups = [("Honest", honest, {"color": "black", "linewidth": 1.8, "zorder": 3})] + [
-        (attack, visits[visits["malicious"] == 1], {"color": f"C{place}", "linewidth": 1})
-        for place, (attack, visits) in enumerate(cells.items())
-    ]
-    for group, visits, style in groups:
-        means = visits.reindex(columns=["round", *cues]).groupby("round").mean()
+    for (place, (attack, visits)), bad in product(enumerate(cells.items()), (0, 1)):
+        group = visits[visits["malicious"] == bad].reindex(columns=["round", *cues])
+        means = group.groupby("round").mean()
+        means = means.rolling(1 + len(means) // 15, min_periods=1, center=True).mean()
+        name_of_line = caption(attack, "poisoned" if bad else "honest")
+        style = {"color": f"C{place}", "linestyle": "-" if bad else ":", "gid": name_of_line}
         for panel, cue in zip(axes, cues, strict=True):
             if len(trace := means[cue].dropna()):
-                panel.plot(trace, gid=group, marker="." if len(trace) == 1 else "", **style)
+                panel.plot(trace, marker="." if len(trace) == 1 else "", linewidth=1.3, **style)
             panel.set_title(cue)
             panel.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     figure.supxlabel("Round")
     legend(figure)
-    note = "Each round's mean over the honest updates, and over those of each attack."
+    note = "The mean of each round, smoothed over a fifteenth of the run."
     return Plot(name, title, note, figure)
 
 

@@ -48,7 +48,7 @@ def caption(*parts: str) -> str:
 
 def legend(figure: Figure) -> None:
     lines = {line.get_gid(): line for axes in figure.axes for line in axes.lines if line.get_gid()}
-    across = max(2, int(figure.get_figwidth() / 1.45))
+    across = max(2, int(figure.get_figwidth() / (0.7 + 0.065 * max(map(len, lines), default=0))))
     figure.legend(lines.values(), lines, loc="outside upper center", ncols=across, frameon=False)
 
 

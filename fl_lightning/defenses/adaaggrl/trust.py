@@ -16,6 +16,8 @@ WORST = 20  # spreads; this many on one cue exclude, whatever the action
 # The least spread of each cue, and its spread before any has been seen.
 _FLOOR = torch.tensor([0.02] * 4 + [0.02, 0.02, 0.01, 0.01, 0.05, 0.3, 0.05, 0.45])
 _PRIOR = torch.tensor([0.1] * 9 + [0.2, 0.25, 0])
+# A cosine's least spread is also this share of its centre: half as far forward is still forward.
+_SLACK = torch.tensor([0] * 4 + [0.15] * 5 + [0] * 3)
 _RESIDUALS = 64  # that the spread is taken from
 _MEMORY = 10  # visits
 _CREDIT = 0.6  # the share of plausible updates that earns trust
@@ -118,7 +120,8 @@ class Trust(Stateful):
         known = ~self.residuals.isnan()
         measured = 1.48 * _weighted_median(self.residuals.abs(), self.voices).nan_to_num(0)
         prior = 4 / (4 + self.voices @ known.float()) * (1 - known.sum(0) / _RESIDUALS)
-        return measured.lerp(_PRIOR, prior).hypot(_FLOOR)
+        floor = _FLOOR.maximum(_SLACK * self.centre.nan_to_num(0))
+        return measured.lerp(_PRIOR, prior).hypot(floor)
 
     def _rescale(self, trusted: Tensor, voices: Tensor) -> None:
         """Move the centre towards the trusted clients' median, the further the more there are."""
