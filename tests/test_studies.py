@@ -142,10 +142,16 @@ def wait_for_a_broken_cell(process, out, finished, besides=None):
         time.sleep(0.005)
 
 
-def test_a_killed_sweep_ends_with_the_unbroken_ones_tables(swept, tmp_path):
+def test_a_stopped_and_killed_sweep_ends_with_the_unbroken_ones_tables(swept, tmp_path):
     out = tmp_path / "study"
     with command(*words(out, STUDY, "--workers=1")) as process:
-        cell = wait_for_a_broken_cell(process, out, finished=2)
+        stopped = wait_for_a_broken_cell(process, out, finished=0)
+        os.killpg(process.pid, signal.SIGINT)
+        output, _ = process.communicate(timeout=60)
+    assert (process.returncode, "Traceback" in output) == (130, False)
+    assert summary(stopped)["interrupted"]
+    with command(*words(out, STUDY, "--workers=1")) as process:
+        cell = wait_for_a_broken_cell(process, out, finished=2, besides=stopped)
         os.killpg(process.pid, signal.SIGKILL)
     assert not (cell / "summary.json").exists()
     cli.main(words(out, STUDY, "--workers=1"))

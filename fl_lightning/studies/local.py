@@ -1,11 +1,12 @@
 """Runs cells in worker processes on this machine."""
 
 import os
+import signal
 import threading
 from collections.abc import Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from multiprocessing import get_context, parent_process
+from multiprocessing import active_children, get_context, parent_process
 from queue import SimpleQueue
 
 import torch
@@ -22,6 +23,7 @@ def _start_worker(gpu: str | None) -> None:
         parent.join()
         os._exit(1)
 
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C ends
     if gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     threading.Thread(target=end_with_parent, daemon=True).start()
@@ -59,9 +61,12 @@ def run_locally(runs: Sequence[CellRun], workers: int | None) -> Outcomes:
         finally:
             idle.put(slot)
 
-    senders = ThreadPoolExecutor(count)
+    senders, others = ThreadPoolExecutor(count), set(active_children())
     try:
         yield from (done.result() for done in as_completed([senders.submit(send, r) for r in runs]))
     finally:
+        senders.shutdown(wait=False, cancel_futures=True)
+        for worker in set(active_children()) - others:
+            worker.terminate()  # one that is training finishes its round and saves
         for executor in (senders, *pools):
-            executor.shutdown(cancel_futures=True)
+            executor.shutdown()
