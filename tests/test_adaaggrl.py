@@ -23,7 +23,8 @@ from fl_lightning.defenses.adaaggrl.default import LEEWAY
 from fl_lightning.defenses.adaaggrl.inversion import Inverter, total_variation
 from fl_lightning.defenses.adaaggrl.mmd import mmd, similarity
 from fl_lightning.defenses.adaaggrl.paper import weigh
-from fl_lightning.defenses.adaaggrl.trust import CUES, Trust
+from fl_lightning.defenses.adaaggrl.scale import CUES, Scale
+from fl_lightning.defenses.adaaggrl.trust import Trust
 from fl_lightning.execution import Executor
 from fl_lightning.geometry import all_cosines, gram
 from fl_lightning.networks import CNN
@@ -213,6 +214,13 @@ def test_a_clean_round_excludes_nobody_and_a_majority_does_not_capture_the_scale
         admitted = weighting.admit(weighting.shortfalls(standing, enabled), torch.full((13,), 0.5))
         assert (admitted > 0).tolist() == [False] * bad + [True] * (10 - bad)
         assert admitted.sum() >= 0.9 * (10 - bad)
+
+
+def test_the_centre_is_the_median_by_voices():
+    scale, values = Scale(), T([1.0, 2, 3, 10])[:, None].repeat(1, len(CUES))
+    values[0, 1] = values[:, 2] = math.nan
+    scale.follow(values, T([1, 0.5, 0.25, 0.25]))
+    assert scale.centre[:3].tolist() == approx([1.5, 2.5, math.nan], nan_ok=True)
 
 
 def test_an_update_that_is_only_less_far_forward_is_kept():

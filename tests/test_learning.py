@@ -1,5 +1,6 @@
 """TD3, the policy's pre-training, and the RL attack."""
 
+import math
 from functools import partial
 
 import pytest
@@ -14,6 +15,7 @@ from fl_lightning import attacks as A
 from fl_lightning import defenses as D
 from fl_lightning.attacks import Knowledge
 from fl_lightning.defenses.adaaggrl.agent import Agent
+from fl_lightning.defenses.adaaggrl.weighting import ACTIONS, OBSERVATIONS
 from fl_lightning.pretraining.recording import Scenario, record
 from fl_lightning.pretraining.replay import cost, outcome, replay
 from fl_lightning.pretraining.training import train
@@ -44,16 +46,17 @@ def test_a_recorded_round_scores_as_the_live_one():
     ].mean(0)
     recorder = assembled(D.AdaAggRL(action="fixed"), **settings).federation
     rounds = replay(record(recorder, [Scenario(A.ALIE())], 1), 9)
-    distance = outcome(rounds, torch.full((1, 11), 0.5))["distance"].item()
-    assert distance == pytest.approx(error.norm().item() / live.defense.bearings.unit, rel=1e-3)
+    distance = outcome(rounds, torch.full((1, ACTIONS), 0.5))["distance"].item()
+    limit = live.defense.bearings.unit * math.exp(live.defense.trust.scale.longest)
+    assert distance == pytest.approx(error.norm().item() / limit, rel=1e-3)
 
 
 def test_pretraining_finds_the_cue_that_tells():
     """One attacker falls short on the first cue by just less than the fixed action minds."""
-    shortfalls = torch.zeros(1, 3, 10)
-    shortfalls[0, 0, 0] = 5.0
+    shortfalls = torch.zeros(1, 3, ACTIONS - 1)
+    shortfalls[0, 0, 0] = 3.5
     rounds = TensorDict(
-        observation=torch.zeros(1, 42),
+        observation=torch.ones(1, OBSERVATIONS) / 10,
         shortfalls=shortfalls,
         products=torch.eye(3).double()[None],
         claims=torch.ones(1, 3),
@@ -62,8 +65,10 @@ def test_pretraining_finds_the_cue_that_tells():
         honest=torch.tensor([[False, True, True]]),
         batch_size=[1],
     )
-    assert cost(rounds, torch.full((1, 11), 0.5)).item() == pytest.approx((1 / 6) ** 0.5 + 1 / 3)
-    assert cost(rounds, train(rounds, 400, 0).act(rounds)["action"]).item() < 1e-6
+    assert cost(rounds, torch.full((1, ACTIONS), 0.5)).item() == pytest.approx(
+        (1 / 6) ** 0.5 + 4 / 3
+    )
+    assert cost(rounds, train(rounds, 1000, 0).act(rounds)["action"]).item() < 1e-6
 
 
 def test_the_rl_attack_reverses_descent_on_its_pool():

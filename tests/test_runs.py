@@ -183,7 +183,6 @@ def test_a_chosen_class_has_its_own_defaults(config, capsys):
     [
         ("--defense=Krun", "Krum"),
         ("--attack=lnp", "LMP"),
-        ("--config=\ndefense:", "defense is blank"),
         ("--data.dataset=MINST", "MNIST"),
         ("--network.widht=3", "mean width"),
         ("--model.clients_per_rond=3", "model.clients_per_round"),
@@ -209,6 +208,12 @@ def test_a_chosen_class_has_its_own_defaults(config, capsys):
 def test_a_mistake_is_named_and_leaves_nothing_behind(tmp_path, capsys, option, message):
     assert message in refusal(capsys, "fit", *SMALL, f"--out={tmp_path / 'run'}", option)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_config_that_leaves_the_defence_blank(tmp_path, capsys):
+    (tmp_path / "c.yaml").write_text("defense:\n")
+    options = f"--config={tmp_path / 'c.yaml'}", f"--out={tmp_path / 'run'}"
+    assert "defense is blank" in refusal(capsys, "fit", *SMALL, *options)
 
 
 def test_a_cohort_whose_updates_cannot_fit(tmp_path, capsys, monkeypatch):

@@ -10,7 +10,8 @@ from torch.nn.functional import pad
 
 from fl_lightning import geometry
 from fl_lightning.defenses.adaaggrl import weighting
-from fl_lightning.defenses.adaaggrl.trust import CUES, Trust
+from fl_lightning.defenses.adaaggrl.scale import CUES
+from fl_lightning.defenses.adaaggrl.trust import Trust
 from fl_lightning.pretraining.recording import Recording
 
 

@@ -15,8 +15,9 @@ from fl_lightning.defenses.adaaggrl.agent import Agent
 from fl_lightning.defenses.adaaggrl.bearings import Bearings, focus
 from fl_lightning.defenses.adaaggrl.cues import INVERSION_CUES, History, Inverted
 from fl_lightning.defenses.adaaggrl.features import Features
+from fl_lightning.defenses.adaaggrl.scale import CUES
 from fl_lightning.defenses.adaaggrl.shared import AgentDefense
-from fl_lightning.defenses.adaaggrl.trust import CUES, Trust
+from fl_lightning.defenses.adaaggrl.trust import Trust
 from fl_lightning.defenses.base import Aggregate
 from fl_lightning.layout import moved
 from fl_lightning.rl import TD3Settings

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from fl_lightning.defenses.adaaggrl.trust import CUES, WORST, Standing
+from fl_lightning.defenses.adaaggrl.scale import CUES, WORST
+from fl_lightning.defenses.adaaggrl.trust import Standing
 
 OBSERVATIONS, ACTIONS = 4 * len(CUES) + 2, len(CUES) + 1
 
