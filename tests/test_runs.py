@@ -211,7 +211,7 @@ def test_a_mistake_is_named_and_leaves_nothing_behind(tmp_path, capsys, option, 
 
 
 def test_a_config_that_leaves_the_defence_blank(tmp_path, capsys):
-    (tmp_path / "c.yaml").write_text("defense:\n")
+    (tmp_path / "c.yaml").write_text("defense:\nattack: EB\n")
     options = f"--config={tmp_path / 'c.yaml'}", f"--out={tmp_path / 'run'}"
     assert "defense is blank" in refusal(capsys, "fit", *SMALL, *options)
 
