@@ -8,4 +8,9 @@ axes:
   - data.partition.q: &skews [0.1, 0.5, 0.9]
     defense: [AdaAggRL, AdaAggRLPaper, ClippedMedian, Clipping, FLTrust, Krum, Median]
     attack: [IPM, LMP, EB, RLAttack]
+  # No attack reaches Oracle's model, but the RL attackers are honest while they watch.
   - {data.partition.q: *skews, defense: [Oracle]}
+  - data.partition.q: *skews
+    defense: [Oracle]
+    attack:
+      RLAttack: {attack: RLAttack, attack.action: constant, attack.inversion_steps: 0}

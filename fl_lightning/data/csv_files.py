@@ -10,7 +10,7 @@ from fl_lightning import memory
 from fl_lightning.data.numerals import Mark, Numbers, numbers
 from fl_lightning.data.own import OwnData, Split, numbered
 from fl_lightning.data.samples import Corpus
-from fl_lightning.data.tables import Sheet, key
+from fl_lightning.data.sheet import Sheet, key
 from fl_lightning.data.text import check_text, text_corpus
 from fl_lightning.errors import UserError
 

@@ -9,7 +9,7 @@ from torchvision.datasets.utils import download_url
 
 from fl_lightning.data.dataset import Dataset, downloading
 from fl_lightning.data.samples import Corpus
-from fl_lightning.data.tables import Sheet
+from fl_lightning.data.sheet import Sheet
 from fl_lightning.data.text import Labelled, check_text, text_corpus
 from fl_lightning.errors import UserError
 

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fl_lightning.data.tables import Sheet
+from fl_lightning.data.sheet import Sheet
 
 Mark = Literal[".", ","]
 Numbers = NDArray[np.float64]
