@@ -12,6 +12,11 @@ from functools import cache
 import torch
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_NEEDLESS_ADVICE = (
+    ".*LeafSpec",
+    ".*sync_dist=True",  # every rank logs the same figures
+    r".*add the following callbacks: \['RunFolder'\]",  # `test` writes no folder
+)
 
 
 @cache
@@ -19,7 +24,8 @@ def tune_process() -> None:
     """Use TF32 on GPUs, and keep freed memory, which every step would otherwise fault in anew."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", ".*LeafSpec")
+    for advice in _NEEDLESS_ADVICE:
+        warnings.filterwarnings("ignore", advice)
     gc.freeze()  # what has been imported need not be searched for garbage again
     torch.backends.cuda.matmul.allow_tf32 = True
     if platform.libc_ver()[0] == "glibc":
