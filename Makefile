@@ -8,7 +8,7 @@ quickstart: $(VENV)/.installed
 	$(BIN)/python -m fl_lightning fit --config configs/quickstart.yaml
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q -n 2
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
