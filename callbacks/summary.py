@@ -31,7 +31,7 @@ class Tally(Stateful):
     def add(self, record: Record, seconds: float) -> None:
         figures, totals = record.figures(), Counter(self.totals)
         totals.update({key: figures[key] for key in ("non_finite", "skipped")})
-        if record.weights is not None:
+        if record.weights is not None and not all(record.dropped):  # or the rule had no say
             totals.update({key: figures[key] for key in _SUMMED})
             totals.update(weighted_rounds=1, honest=record.malicious.count(False))
         self.totals = dict(totals)

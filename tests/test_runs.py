@@ -139,6 +139,11 @@ def test_a_model_that_diverges_is_reported(tmp_path, capsys):
     assert "diverged" in capsys.readouterr().out
 
 
+def test_updates_that_all_overflow_are_not_counted_as_detection(tmp_path):
+    result = fit(tmp_path, 2, "--defense=Median", "--client.lr=1e30", "--client.batch_size=4")
+    assert (result["skipped_rounds"], result["false_positive_rate"]) == (2, None)
+
+
 def test_a_round_without_weight_says_so(tmp_path):
     fit(tmp_path, 1, "--defense=Oracle", "--attack=IPM", "--model.malicious_fraction=1")
     assert rows(tmp_path)[0]["skipped"] == "1"

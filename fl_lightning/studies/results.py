@@ -87,6 +87,7 @@ def _run(folder: Path, labels: dict[str, str]) -> dict[str, Any]:
     config, summary = yaml.safe_load((folder / "config.yaml").read_text()), _summary(folder)
     last = metrics(folder).tail(config["model"]["evaluate_last"])
     last = last.reindex(columns=["test_accuracy", "attack_success_rate"]).mean()
+    weighed = summary["false_positive_rate"] is not None
     levels = {axis: level for axis, level in labels.items() if axis not in KEYS[1:]}
     # A bare number says nothing without the name of its axis.
     names = [f"{a.rpartition('.')[2]} {v}" if is_number(v) else v for a, v in levels.items()]
@@ -102,7 +103,7 @@ def _run(folder: Path, labels: dict[str, str]) -> dict[str, Any]:
         "diverged": summary["diverged"],
         "accuracy": last["test_accuracy"],
         "success": last["attack_success_rate"],
-        "most_excluded": _most_excluded(clients(folder)),
+        "most_excluded": _most_excluded(clients(folder)) if weighed else float("nan"),
         **{key: float("nan") if summary[key] is None else summary[key] for key in _FROM_SUMMARY},
     }
 
