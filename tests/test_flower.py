@@ -12,6 +12,7 @@ from torch import nn
 pytest.importorskip("flwr")
 
 from flwr.app import Array, ArrayRecord, Context, Error, Message, MetricRecord, RecordDict
+from flwr.cli.config_utils import load_and_validate
 from flwr.serverapp.strategy import FedAvg
 from flwr.supercore.task_identity import TaskIdentity
 
@@ -134,6 +135,14 @@ def test_every_rule_goes_on_from_a_saved_state(rule, tmp_path):
     assert_same(unbroken.state_dict(), restored.state_dict())
     assert restored.rounds == 3
     assert restored.network[1].num_batches_tracked == 0
+
+
+def test_flower_accepts_the_manuals_project(tmp_path):
+    for _, file, code in blocks("flower.md"):
+        if file:
+            (tmp_path / file).write_text(code)
+    project, _ = load_and_validate(tmp_path / "pyproject.toml")
+    assert project["project"]["name"] == "defended"
 
 
 def test_the_manuals_app_learns_where_flowers_fedavg_does_not(tmp_path):
