@@ -6,3 +6,8 @@ import torch
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ |= {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
 torch.set_num_threads(1)
+
+
+def pytest_collection_modifyitems(items):
+    """The sweeps take longest; begun last, they would leave the other worker idle."""
+    items.sort(key=lambda item: item.path.name != "test_studies.py")
