@@ -17,7 +17,7 @@ from fl_lightning import attacks as A
 from fl_lightning import defenses as D
 from fl_lightning.data import Pixels, Skew
 from fl_lightning.defenses.adaaggrl import weighting
-from fl_lightning.defenses.adaaggrl.bearings import Bearings, focus
+from fl_lightning.defenses.adaaggrl.bearings import Bearings
 from fl_lightning.defenses.adaaggrl.cues import History, Inverted
 from fl_lightning.defenses.adaaggrl.default import LEEWAY
 from fl_lightning.defenses.adaaggrl.inversion import Inverter, total_variation
@@ -165,26 +165,18 @@ def test_exploration_never_reaches_the_model():
 
 def test_the_added_cues():
     bearings = Bearings()
-    bearings.advance(T([1.0, 1]), T([0.0, 2]))
-    bearings.advance(T([1.0, 4]), T([2.0, 0]))  # learnt: (2, 3); trend: (0.1, 0.09)
+    bearings.advance(T([1.0, 1]), T([0.0, 2]), 0)
+    bearings.advance(T([1.0, 4]), T([2.0, 0]), 1)  # learnt: (2, 3); trend: (0.1, 0.09)
     updates = T([[3.0, 4], [2, 0], [-20, 0]])
-    cues, plausible = bearings.cues(updates, gram(updates), T([0.5, 0, 0]))
-    assert plausible.tolist() == [True, True, False]
+    effects = T([[0.5, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]])
+    cues, plausibility = bearings.cues(updates, gram(updates), effects)
+    assert plausibility.tolist() == [1, 1, 0]
     trend = 0.66 / 5 / math.hypot(0.1, 0.09)
     # Both pass their ceiling, the anchor's value plus 0.1, and lose the excess.
     progress, agreement = 2 * (2 / 13**0.5 + 0.1) - 18 / 5 / 13**0.5, 2 * (0.5**0.5 + 0.1) - 1
     assert cues[0].tolist() == approx([0.6, trend, progress, agreement, 0.6, 0.5, math.log(2.5)])
     assert cues[1, 2].item() == approx(2 / 13**0.5)
     assert cues[2, 4].item() == approx(-0.8)
-
-
-def test_focus_is_the_skewness_of_the_classes_rises():
-    rises = T([[3.0, 0, 0], [-3, 0, 0], [1, 2, 3], [5, 5, 5], [math.inf, 0, 0]])
-    before = torch.randn(4, 3, generator=generator(0))
-    one_class = math.tanh(0.5**0.5)  # the deviations 2, −1 and −1 have the moments 2 and 2
-    assert focus(before.round(), before.round() + rises[:, None]).tolist() == approx(
-        [one_class, -one_class, 0, 0, -1]
-    )
 
 
 def test_honest_clients_with_one_class_each_are_not_shut_out():
@@ -197,7 +189,8 @@ def test_honest_clients_with_one_class_each_are_not_shut_out():
 
 def judge(trust, cues, cosines=None):
     cosines = torch.eye(len(cues)) if cosines is None else cosines
-    return trust.judge(cues, cues[:, CUES.index("direction")] > 0, cosines, list(range(len(cues))))
+    plausibility = (cues[:, CUES.index("direction")] > 0).float()
+    return trust.judge(cues, plausibility, cosines, list(range(len(cues))))
 
 
 def cohort_cues(seed, bad=0):

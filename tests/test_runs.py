@@ -99,7 +99,8 @@ def test_a_run_stored_in_format_1_opens_whole_and_goes_on(tmp_path):
     shutil.copytree(stored, tmp_path, dirs_exist_ok=True)
     assert resume(tmp_path)["model_sha256"] == summary(stored)["model_sha256"]
     assert resume(tmp_path, "--trainer.max_epochs=4")["rounds"] == 4
-    assert rows(tmp_path, "clients.csv")[:21] == rows(stored, "clients.csv")
+    kept, before = rows(tmp_path, "clients.csv")[:21], rows(stored, "clients.csv")
+    assert all(old.items() <= row.items() for old, row in zip(before, kept, strict=True))
     assert torch.load(last(tmp_path))["federation"]["defense"]["agent"]["learner"]["steps"] == 3
 
 

@@ -7,7 +7,7 @@ settings:
   model.evaluate_last: 20
   trainer.max_epochs: 100
   trainer.check_val_every_n_epoch: 10
-seeds: [3]
+seeds: [6]
 axes:
   # Every untargeted attack.
   - world: &worlds
@@ -71,7 +71,11 @@ axes:
       No inversion cues: {defense.without: [S_R, S_cl, S_cg, S_lg]}
       No added cues:
         defense.without: [direction, trend, progress, agreement, peers, focus, length, originality]
+        defense.vet: false
     attack: [Mimic, MinSum, LMPKrum, Probe]
+  - world: {q 0.9: {data.partition.q: 0.9}}
+    defense: {No vetting: {defense.vet: false}}
+    attack: {ALIE noisy: *alie, LabelFlip: LabelFlip}
   # The other rules. Fixed limits are set near the length of an honest update, about 0.4.
   - world: *usual
     defense:

@@ -6,7 +6,8 @@ from torch.func import functional_call
 from torch.nn.functional import cosine_similarity, cross_entropy, normalize
 
 from fl_lightning.attacks.base import Attack, Knowledge, deviation
-from fl_lightning.defenses.adaaggrl.bearings import Bearings, focus
+from fl_lightning.defenses.adaaggrl.bearings import Bearings
+from fl_lightning.defenses.adaaggrl.effects import effects
 from fl_lightning.defenses.adaaggrl.inversion import Inverter
 from fl_lightning.errors import within
 from fl_lightning.federation import Federation
@@ -21,7 +22,7 @@ class Camouflage(Attack):
     """Optimises each update to raise the next global model's loss, while its cues stay honest.
 
     An update keeps the length of the attacker's honest one. It is penalised for falling more than
-    `slack` below the honest clients in any of the cues that `AdaAggRL` adds. It is also penalised
+    `slack` below the honest clients in any cue or effect that `AdaAggRL` adds. It is also penalised
     for straying from the gradient of its honest update's reconstruction, which keeps the
     inversion's cues steady. The attackers know the method and the honest updates, and stand their
     own data in for the server's holdout.
@@ -49,7 +50,7 @@ class Camouflage(Attack):
     def observe(self, theta: Tensor, index: int) -> None:
         if len(self.data):
             anchor = self.federation.defense.server.train(theta, self.data, index)
-            self.bearings.advance(theta, anchor.nan_to_num(0, 0, 0))
+            self.bearings.advance(theta, anchor.nan_to_num(0, 0, 0), index)
 
     @torch.enable_grad()
     def craft(self, known: Knowledge) -> Tensor:
@@ -66,7 +67,7 @@ class Camouflage(Attack):
             )
             return functional_call(executor.fast, tensors, samples)
 
-        few = inputs[:32]
+        few = inputs[:128]
         before = logits(torch.zeros_like(own[0]), few)
 
         def cues(updates: Tensor) -> Tensor:
@@ -75,9 +76,10 @@ class Camouflage(Attack):
             agreement = cosine_similarity(signs, self.bearings.learnt.sign()[None])
             directions = normalize(updates)
             peers = (directions @ normalize(known.benign).T).quantile(0.5, dim=1)
-            focused = focus(before, torch.stack([logits(update, few) for update in updates]))
+            after = torch.stack([logits(update, few) for update in updates])
+            measured = effects(before, after, labels[: len(few)])
             cosines = directions @ normalize(references).T
-            return torch.column_stack([cosines, agreement, peers, focused])
+            return torch.column_stack([cosines, agreement, peers, measured])
 
         usual = cues(known.benign)
         least = usual.mean(0) - self.slack * deviation(usual)

@@ -34,8 +34,8 @@ def recordings(name: str, root: str, folder: Path, rounds: int) -> dict[str, Rec
         loop.assemble(data, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
         scenarios = course.scenarios()
         made = record(loop.federation, list(scenarios.values()), rounds)
-        storage.save({"recordings": dict(zip(scenarios, made, strict=True))}, file)
-    return storage.load(file, "recording", "recordings")["recordings"]
+        storage.save({"scenarios": dict(zip(scenarios, made, strict=True))}, file)
+    return storage.load(file, "recording", "scenarios")["scenarios"]
 
 
 def compare(learner: TD3, rounds: TensorDict) -> Iterator[str]:

@@ -11,6 +11,7 @@ from fl_lightning.attacks import Attack
 from fl_lightning.defenses import AdaAggRL, Round
 from fl_lightning.defenses.adaaggrl.cues import History
 from fl_lightning.defenses.adaaggrl.default import all_cues
+from fl_lightning.defenses.adaaggrl.effects import try_out
 from fl_lightning.federation import Federation
 from fl_lightning.seeding import derive
 
@@ -63,18 +64,18 @@ def record(federation: Federation, scenarios: Sequence[Scenario], rounds: int) -
         sent = [updates[:, : layout.trainable] for updates in sent]
         distinct, places = torch.cat(sent).unique(dim=0, return_inverse=True)
         inverted = defense.invert(distinct, round, [round.seed] * len(distinct))
-        focus = defense.focus(distinct, round)
+        effects = try_out(defense.server, distinct, round)
         rows = places.split([len(updates) for updates in sent])
         for i, (plan, updates) in enumerate(zip(plans, sent, strict=True)):
             products = geometry.gram(updates)
-            added, plausible = defense.bearings.cues(updates, products, focus[rows[i]])
+            added, plausibility = defense.bearings.cues(updates, products, effects[rows[i]])
             own = inverted[rows[i].tolist()]
             recordings[i].append(
                 {
                     "clients": plan.clients,
                     "malicious": torch.tensor(plan.malicious),
-                    "cues": all_cues(added, plausible, own, histories[i], plan.clients),
-                    "plausible": plausible,
+                    "cues": all_cues(added, plausibility, own, histories[i], plan.clients),
+                    "plausibility": plausibility,
                     "products": products.cpu() / defense.bearings.unit**2,
                 }
             )

@@ -23,12 +23,12 @@ def replay(recordings: Iterable[Recording], size: int, without: Iterable[str] = 
         for round in recording:
             cues, products = round["cues"], round["products"]
             cosines = geometry.all_cosines(products)
-            standing = trust.judge(cues, round["plausible"], cosines, round["clients"])
+            standing = trust.judge(cues, round["plausibility"], cosines, round["clients"])
             lengths, spare = products.diagonal().sqrt(), size - len(products)
             limit = math.exp(standing.longest)
             factors = geometry.clip_factors(lengths, limit)
             by_client = {
-                "claims": standing.originality,
+                "claims": standing.claims,
                 "factors": factors,
                 "malicious": round["malicious"],
                 "honest": ~round["malicious"],
@@ -47,8 +47,8 @@ def replay(recordings: Iterable[Recording], size: int, without: Iterable[str] = 
 def outcome(rounds: TensorDictBase, actions: Tensor) -> dict[str, Tensor]:
     """For each round: the result's distance from the honest mean, in lengths of the longest
     update allowed, the attackers' share of the weight, and the honest clients excluded."""
-    admitted = weighting.admit(rounds["shortfalls"], actions)
-    weights = geometry.shares(admitted * rounds["claims"]) * weighting.boldness(admitted)
+    admitted = weighting.admit(rounds["shortfalls"], actions) * rounds["claims"]
+    weights = geometry.shares(admitted) * weighting.boldness(admitted)
     error = weights * rounds["factors"] - geometry.shares(rounds["honest"].double())
     square = torch.einsum("ri,rij,rj->r", error, rounds["products"], error)
     return {

@@ -12,14 +12,15 @@ from torch import Tensor
 from fl_lightning import geometry
 from fl_lightning.defenses.adaaggrl import weighting
 from fl_lightning.defenses.adaaggrl.agent import Agent
-from fl_lightning.defenses.adaaggrl.bearings import Bearings, focus
+from fl_lightning.defenses.adaaggrl.bearings import Bearings
 from fl_lightning.defenses.adaaggrl.cues import INVERSION_CUES, History, Inverted
+from fl_lightning.defenses.adaaggrl.effects import try_out
 from fl_lightning.defenses.adaaggrl.features import Features
 from fl_lightning.defenses.adaaggrl.scale import CUES
 from fl_lightning.defenses.adaaggrl.shared import AgentDefense
-from fl_lightning.defenses.adaaggrl.trust import Trust
+from fl_lightning.defenses.adaaggrl.trust import QUORUM, Trust
+from fl_lightning.defenses.adaaggrl.vetting import PLAUSIBLE
 from fl_lightning.defenses.base import Aggregate
-from fl_lightning.layout import moved
 from fl_lightning.rl import TD3Settings
 from fl_lightning.seeding import generator
 from fl_lightning.server import Round, Server
@@ -34,15 +35,20 @@ LEEWAY = 0.05
 
 def all_cues(
     added: Tensor,
-    plausible: Tensor,
+    plausibility: Tensor,
     inverted: Inverted | None,
     history: History,
     clients: list[int],
 ) -> Tensor:
-    """The paper's cues, then the added ones. The cohort's mean is that of its plausible updates."""
+    """The paper's cues, then the added ones. The cohort's mean is that of its plausible updates,
+    and with fewer than three of them nothing is compared with it."""
     if inverted is None:
         return torch.nn.functional.pad(added, (len(INVERSION_CUES), 0), value=torch.nan)
-    return torch.cat([history.cues(inverted, clients, plausible), added], 1)
+    plausible = plausibility > PLAUSIBLE
+    published = history.cues(inverted, clients, plausible)
+    if plausible.sum() < QUORUM:
+        published[:, INVERSION_CUES.index("S_cg") :] = torch.nan
+    return torch.cat([published, added], 1)
 
 
 class AdaAggRL(AgentDefense):
@@ -58,6 +64,7 @@ class AdaAggRL(AgentDefense):
         policy: A file that `train-policy` wrote, or a checkpoint; by default the shipped one.
         action: `learning` goes on learning from the holdout, if there is one. `frozen` does not.
             `fixed` takes 0.5 throughout and `random` draws an action each round, for ablations.
+        vet: Whether a record of implausible updates costs a client weight, whatever the action.
     """
 
     cue_names = CUES
@@ -71,9 +78,10 @@ class AdaAggRL(AgentDefense):
         without: tuple[str, ...] = (),
         policy: str | None = None,
         action: Literal["learning", "frozen", "fixed", "random"] = "learning",
+        vet: bool = True,
     ) -> None:
         super().__init__(images, steps, features, without)
-        self.policy, self.action = Path(policy or SHIPPED_POLICY), action
+        self.policy, self.action, self.vet = Path(policy or SHIPPED_POLICY), action, vet
         self.bearings, self.trust = Bearings(), Trust()
 
     def setup(self, server: Server) -> None:
@@ -93,7 +101,7 @@ class AdaAggRL(AgentDefense):
         if not len(holdout):
             reputable = self.trust.reputable(round.clients)
             peers = updates[reputable] if reputable.any() else updates
-            self.bearings.advance(round.model, self.bearings.stand_in(peers))
+            self.bearings.advance(round.model, self.bearings.stand_in(peers), round.index)
             return
         label = holdout.labels[round.index % len(holdout)]
         one_class = holdout[(holdout.labels == label).nonzero().flatten()]
@@ -101,16 +109,7 @@ class AdaAggRL(AgentDefense):
             self.server.train(round.model, samples, round.seed).nan_to_num(0, 0, 0)
             for samples in (holdout, one_class)
         )
-        self.bearings.advance(round.model, anchor, geometry.norms(lopsided).item())
-
-    def focus(self, updates: Tensor, round: Round) -> Tensor:
-        """Each update's focus, on a few of the holdout's samples; NaN where there are none."""
-        executor, holdout = self.server.executor, self.server.holdout
-        if not len(holdout):
-            return updates.new_full((len(updates),), torch.nan)
-        few = holdout[torch.randperm(len(holdout), generator=generator(round.seed, "focus"))[:32]]
-        after = [executor.predict(moved(round.model, update), few) for update in updates]
-        return focus(executor.predict(round.model, few), torch.stack(after))
+        self.bearings.advance(round.model, anchor, round.index, geometry.norms(lopsided).item())
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
         with round.stopwatch("anchor"):
@@ -119,19 +118,21 @@ class AdaAggRL(AgentDefense):
         if self.enabled[: len(INVERSION_CUES)].any():
             # One start for all, so that the reconstructions differ only by the updates.
             inverted = self.invert(updates, round, [round.seed] * len(updates))
-        added, plausible = self.bearings.cues(updates, products, self.focus(updates, round))
-        cues = all_cues(added, plausible, inverted, self.history, round.clients)
+        effects = try_out(self.server, updates, round)
+        added, plausibility = self.bearings.cues(updates, products, effects)
+        cues = all_cues(added, plausibility, inverted, self.history, round.clients)
         cosines = geometry.all_cosines(products).cpu()
-        standing = self.trust.judge(cues, plausible, cosines, round.clients)
+        standing = self.trust.judge(cues, plausibility, cosines, round.clients)
         shortfalls = weighting.shortfalls(standing, self.enabled)
-        claims = standing.originality * torch.tensor(round.sizes)
+        claims = standing.claims if self.vet else standing.originality
+        sizes = torch.tensor(round.sizes)
         limit = self.bearings.unit * math.exp(standing.longest)
         factors = geometry.clip_factors(products.diagonal().sqrt(), limit)
 
         def result(action: Tensor) -> Aggregate:
-            admitted = weighting.admit(shortfalls, action)
+            admitted = weighting.admit(shortfalls, action) * claims
             return Aggregate.mean(
-                updates, admitted * claims, factors * weighting.boldness(admitted).item()
+                updates, admitted * sizes, factors * weighting.boldness(admitted).item()
             )
 
         observation = weighting.observe(standing, self.enabled)
@@ -145,9 +146,10 @@ class AdaAggRL(AgentDefense):
             action = self.agent.decide(observation).clamp(prior - LEEWAY, prior + LEEWAY)
             if self.action == "random":
                 action.uniform_(generator=generator(round.seed, "action"))
+        logged = [*cues.T, standing.originality, plausibility]
         return replace(
             result(action),
-            cues=dict(zip(CUES, [*cues.T, standing.originality], strict=True)),
+            cues=dict(zip((*CUES, "plausibility"), logged, strict=True)),
             scalars=figures | self.describe(action),
             images=inverted.images if inverted else None,
         )

@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 
 from fl_lightning.defenses.adaaggrl.scale import CUES, Scale
+from fl_lightning.defenses.adaaggrl.vetting import PLAUSIBLE, credence
 from fl_lightning.state import Stateful
 
 _MEMORY = 10  # visits
-_CREDIT = 0.6  # the share of plausible updates that earns trust
-_QUORUM = 3  # trusted clients in a round
+_CREDIT = 0.6  # the mean plausibility that earns trust
+QUORUM = 3  # the fewest clients in a round that others can be judged against
 _PERSONAL = 0.3  # the share of a cue's variance that goes with the client, not the visit
 
 
@@ -22,6 +23,7 @@ class Standing:
         now: `[n, cues]`, this round.
         usual: `[n, cues]`, over each client's visits.
         originality: `[n]`, 1 for an update unlike the others, and 1/k for each of k alike.
+        credence: `[n]`, from 0 to 1, by how plausible each client's updates have been.
         trusted: `[n]`, who set the scale.
         barred: `[n]`, who is excluded whatever the action.
         visits: `[n]`, this one included.
@@ -31,10 +33,16 @@ class Standing:
     now: Tensor
     usual: Tensor
     originality: Tensor
+    credence: Tensor
     trusted: Tensor
     barred: Tensor
     visits: Tensor
     longest: float
+
+    @property
+    def claims(self) -> Tensor:
+        """`[n]`: how much of a whole weight each client gets if the agent admits it."""
+        return self.originality * self.credence
 
 
 class Trust(Stateful):
@@ -57,17 +65,18 @@ class Trust(Stateful):
         return (counts == 0) | (means >= _CREDIT)
 
     def judge(
-        self, cues: Tensor, plausible: Tensor, cosines: Tensor, clients: list[int]
+        self, cues: Tensor, plausibility: Tensor, cosines: Tensor, clients: list[int]
     ) -> Standing:
-        """Take in a round's cues but the last, NaN where unknown, who is plausible, and the
+        """Take in a round's cues but the last, NaN where unknown, the plausibility, and the
         cosines between the updates."""
+        plausible = plausibility > PLAUSIBLE
         originality = self._originality(cues, cosines.float())
         cues = torch.column_stack([cues, originality.log()])
         counts, means = self._records(clients)
         known = torch.cat([~cues.isnan(), torch.ones_like(plausible)[:, None]], 1)
         counts += known
         rates = known / counts.clamp(1, _MEMORY)
-        means[:, -1].lerp_(plausible.float(), rates[:, -1])
+        means[:, -1].lerp_(plausibility, rates[:, -1])
         # An honest update that just misses being plausible still belongs in the spread.
         ordinary = self.scale.standardise(cues).amin(1) > -3
         trusted = (means[:, -1] >= _CREDIT) & (plausible | ordinary)
@@ -80,9 +89,11 @@ class Trust(Stateful):
         # A mean over more visits varies less among honest clients, so it counts for more.
         variance = _PERSONAL + (1 - _PERSONAL) / counts[:, :-1].clamp(1, _MEMORY)
         # So few cannot vouch for the scale, so being implausible as a rule is enough.
-        barred = ~plausible & (means[:, -1] < 0.5) & (trusted.sum() < _QUORUM)
+        barred = ~plausible & (means[:, -1] < 0.5) & (trusted.sum() < QUORUM)
         usual = means[:, :-1] / variance.sqrt()
-        return Standing(now, usual, originality, trusted, barred, counts[:, -1], self.scale.longest)
+        visits, longest = counts[:, -1], self.scale.longest
+        earned = credence(means[:, -1], visits)
+        return Standing(now, usual, originality, earned, trusted, barred, visits, longest)
 
     def _originality(self, cues: Tensor, cosines: Tensor) -> Tensor:
         """Two updates may be as alike as both are to the anchor, or as trusted ones usually are."""

@@ -35,5 +35,5 @@ def admit(shortfalls: Tensor, action: Tensor) -> Tensor:
 
 
 def boldness(admitted: Tensor) -> Tensor:
-    """What the step is scaled by, so that one barely admitted client does not get all of it."""
+    """What the step is scaled by, so that clients who add up to less than one get less of it."""
     return admitted.sum(-1, keepdim=True).clamp_max(1)
