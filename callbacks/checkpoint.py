@@ -9,6 +9,7 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 
 from fl_lightning import storage
 from fl_lightning.errors import within
+from fl_lightning.migration import FILE_FORMAT_KEY, FORMAT
 
 
 def last_checkpoint(trainer: Trainer) -> Path:
@@ -18,13 +19,20 @@ def last_checkpoint(trainer: Trainer) -> Path:
 class AtomicCheckpointIO(TorchCheckpointIO):
     """Lightning's own overwrites in place when the temporary folder is on another file system."""
 
+    def __init__(self) -> None:
+        self._loaded_formats: dict[Path, int] = {}
+
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
     ) -> None:
-        storage.save(checkpoint, Path(path))
+        path = Path(path).resolve()
+        storage.keep_old_format(path, self._loaded_formats.pop(path, FORMAT))
+        storage.save(checkpoint, path)
 
     def load_checkpoint(self, path: str | Path, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        return storage.load(Path(path), "checkpoint", "federation")
+        checkpoint = storage.load(Path(path), "checkpoint", "federation")
+        self._loaded_formats[Path(path).resolve()] = checkpoint[FILE_FORMAT_KEY]
+        return checkpoint
 
 
 class RoundCheckpoint(Checkpoint):

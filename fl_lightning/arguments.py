@@ -17,6 +17,7 @@ from lightning.pytorch.cli import LightningArgumentParser
 
 from fl_lightning import storage
 from fl_lightning.errors import UserError
+from fl_lightning.migration import current_settings
 from fl_lightning.spelling import respelt
 
 # Settings that do not change what a run computes.
@@ -52,7 +53,9 @@ class Resumed:
 
 def change(before: str, now: str) -> tuple[str, Any, Any] | None:
     """The first setting that would make another run: its name, old value and new value."""
-    old, new = (dict(_leaves(yaml.safe_load(text))) for text in (before, now))
+    old, new = (
+        dict(_leaves(current_settings(yaml.safe_load(text), "the run"))) for text in (before, now)
+    )
     keys = (key for key in old if not key.startswith(_FREE) and new.get(key) != old[key])
     return next(((key, old[key], new.get(key)) for key in keys), None)
 
@@ -92,14 +95,13 @@ def expand(args: list[str]) -> tuple[list[str], Resumed | None]:
 
 
 def _config(name: str) -> str:
-    """A config's path or, if its letter case needs mending, the mended YAML."""
+    """A config's path or, if it needs mending, the mended YAML."""
     file = config_file(name)
     with suppress(OSError, yaml.YAMLError):  # the parser will say what is wrong
-        if (
-            Path(file).is_file()
-            and respelt(tree := yaml.safe_load(Path(file).read_bytes())) != tree
+        if Path(file).is_file() and isinstance(
+            tree := yaml.safe_load(Path(file).read_bytes()), dict
         ):
-            return yaml.safe_dump(respelt(tree), sort_keys=False)
+            return yaml.safe_dump(current_settings(respelt(tree), file), sort_keys=False)
     return file
 
 

@@ -3,6 +3,7 @@
 import os
 import sys
 import warnings
+from argparse import SUPPRESS
 from functools import partial
 from inspect import signature
 from pkgutil import resolve_name
@@ -19,6 +20,7 @@ from fl_lightning.attacks import Attack
 from fl_lightning.defenses import Defense
 from fl_lightning.errors import within
 from fl_lightning.execution.tuning import threads
+from fl_lightning.migration import FORMAT
 from fl_lightning.mistakes import Parser
 from fl_lightning.networks.base import Network
 
@@ -75,6 +77,7 @@ class Fitting(LightningCLI):
         return parser
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--format", type=int, default=FORMAT, help=SUPPRESS)
         parser.add_argument("--out", type=str | None, help="The run's folder; a new one in runs/.")
         parser.add_argument("--threads", type=int | None, help="On the CPU; torch's by default.")
         parser.add_argument("--defense", type=Defense)

@@ -1,6 +1,7 @@
 """Files that are whole or absent, and that run no code when loaded."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,9 +11,7 @@ import torch
 from filelock import BaseFileLock, FileLock, Timeout
 
 from fl_lightning.errors import UserError
-
-FORMAT_VERSION = 1
-_VERSION_KEY = "fl_lightning_format"
+from fl_lightning.migration import FILE_FORMAT_KEY, FORMAT, current_contents
 
 
 def lock(folder: Path, patience: float = 0) -> BaseFileLock:
@@ -55,24 +54,28 @@ def write_text(path: Path, text: str) -> None:
 def save(contents: dict[str, Any], path: Path) -> None:
     """Write tensors and plain containers, marked with the format's version."""
     with replacing(path) as file:
-        torch.save(contents | {_VERSION_KEY: FORMAT_VERSION}, file)
+        torch.save(contents | {FILE_FORMAT_KEY: FORMAT}, file)
 
 
-def load(path: Path, kind: str, key: str = _VERSION_KEY) -> dict[str, Any]:
-    """Read what `save` wrote. `kind` names it in errors, and it must hold `key`."""
+def load(path: Path, kind: str, key: str = FILE_FORMAT_KEY) -> dict[str, Any]:
+    """Read what `save` wrote, in any version. `kind` names it in errors, and it must hold `key`."""
     try:
         contents = torch.load(path, map_location="cpu", weights_only=True)
     except FileNotFoundError as error:
         raise UserError(f"there is no {kind} at {path}") from error
     except Exception as error:  # a damaged file fails in many ways
         raise UserError(f"{path} is truncated, unreadable or not a {kind}") from error
-    if not isinstance(contents, dict) or not isinstance(contents.get(_VERSION_KEY), int):
+    if not isinstance(contents, dict) or not isinstance(contents.get(FILE_FORMAT_KEY), int):
         raise UserError(f"{path} is not a {kind} of fl_lightning")
-    if contents[_VERSION_KEY] > FORMAT_VERSION:
-        raise UserError(
-            f"{path} has format {contents[_VERSION_KEY]}, but this version reads up to "
-            f"{FORMAT_VERSION}; upgrade fl_lightning"
-        )
+    contents = current_contents(contents, path)
     if key not in contents:
         raise UserError(f"{path} is not a {kind}")
     return contents
+
+
+def keep_old_format(path: Path, version: int) -> None:
+    """Copy a file of an earlier format to `NAME.format-N.SUFFIX`, before it is replaced."""
+    if version < FORMAT:
+        copy = path.with_suffix(f".format-{version}{path.suffix}")
+        with path.open("rb") as old, replacing(copy) as file:
+            shutil.copyfileobj(old, file)

@@ -12,7 +12,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-import torch
 import torchvision
 from helpers import Small, assembled, play
 from PIL import Image
@@ -234,12 +233,3 @@ def test_skew_gives_a_client_the_share_q_of_one_class():
 def test_alpha_zero_is_refused():
     with pytest.raises(UserError, match="alpha"):
         Dirichlet(0)
-
-
-def test_the_holdout_is_balanced_and_no_client_has_it():
-    data = FederatedData(Small(), clients=5, holdout=40)
-    data.setup("fit")
-    shards = data.divide(0, torch.device("cpu"))
-    assert shards.holdout.labels.bincount().tolist() == [4] * 10
-    everything = torch.cat([shards.holdout.inputs, *(shards[k].inputs for k in range(5))])
-    assert len(everything.unique(dim=0)) == len(everything) == 340

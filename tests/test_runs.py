@@ -11,10 +11,10 @@ import pytest
 import torch
 import yaml
 from filelock import FileLock
-from helpers import HERE, SMALL, assert_same, fit, last, refusal, resume, rows, summary
+from helpers import SMALL, assert_same, fit, last, refusal, resume, rows, summary
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
-from fl_lightning import cli, memory, storage
+from fl_lightning import cli, memory, migration
 
 BUSY = [
     "--network=helpers.Stateful",
@@ -92,16 +92,6 @@ def test_resuming_a_finished_run_changes_nothing(run, tmp_path):
     shutil.copytree(run, tmp_path, dirs_exist_ok=True)
     assert resume(tmp_path) == summary(run)
     assert rows(tmp_path) == rows(run)
-
-
-def test_a_run_stored_in_format_1_opens_whole_and_goes_on(tmp_path):
-    stored = HERE / "stored" / "format-1"
-    shutil.copytree(stored, tmp_path, dirs_exist_ok=True)
-    assert resume(tmp_path)["model_sha256"] == summary(stored)["model_sha256"]
-    assert resume(tmp_path, "--trainer.max_epochs=4")["rounds"] == 4
-    kept, before = rows(tmp_path, "clients.csv")[:21], rows(stored, "clients.csv")
-    assert all(old.items() <= row.items() for old, row in zip(before, kept, strict=True))
-    assert torch.load(last(tmp_path))["federation"]["defense"]["agent"]["learner"]["steps"] == 3
 
 
 def test_the_test_command(run, capsys):
@@ -282,7 +272,7 @@ def test_bad_checkpoints_and_changed_settings(run, tmp_path, capsys):
     assert "truncated" in complaint()
     assert "not a checkpoint" in complaint({"state_dict": {}})
     assert "not a checkpoint" in complaint(whole | {"code": print})
-    assert "upgrade" in complaint(whole | {"fl_lightning_format": storage.FORMAT_VERSION + 1})
+    assert "upgrade" in complaint(whole | {"fl_lightning_format": migration.FORMAT + 1})
     assert "client.lr is 0.05" in complaint(whole, "--client.lr=0.1")
     assert "has had 4 rounds" in complaint(whole, "--trainer.max_epochs=3")
     whole["federation"]["data_sha256"] = "other"

@@ -8,11 +8,12 @@ from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
 from fl_lightning.data.dataset import Dataset
+from fl_lightning.data.holdout import HoldoutSplit, cut_holdout
 from fl_lightning.data.mnist import FashionSample
-from fl_lightning.data.partition import IID, Partition, by_owner, turns
+from fl_lightning.data.partition import IID, Partition, by_owner
 from fl_lightning.data.samples import Corpus, Samples
 from fl_lightning.errors import UserError, within
-from fl_lightning.seeding import derive, generator
+from fl_lightning.seeding import derive
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,10 @@ class FederatedData(LightningDataModule):
         dataset: What to read; by default the shipped Fashion-MNIST sample.
         root: The folder that holds the data sets or receives them, or the user's own file.
         clients: Clients in the federation, unless the data names them.
-        holdout: Training samples that the server keeps for itself, spread evenly over the classes.
+        holdout: Training samples that the server keeps for itself.
         partition: How the other samples are dealt out; by default `IID`.
+        holdout_split: `natural` gives the holdout the data's own class shares, `balanced` equal
+            ones.
     """
 
     corpus: Corpus
@@ -51,12 +54,14 @@ class FederatedData(LightningDataModule):
         clients: int = 100,
         holdout: int = 500,
         partition: Partition | None = None,
+        holdout_split: HoldoutSplit = "natural",
     ) -> None:
         super().__init__()
         within("data.clients", clients, 1)
         within("data.holdout", holdout, 0)
         self.dataset, self.partition = dataset or FashionSample(), partition or IID()
         self.root, self._clients, self.holdout = Path(root).expanduser(), clients, holdout
+        self.holdout_split = holdout_split
 
     def prepare_data(self) -> None:
         if self.dataset.needs_download(self.root):
@@ -81,11 +86,7 @@ class FederatedData(LightningDataModule):
                 f"data.clients ({self.clients}) plus data.holdout ({self.holdout}) is more than "
                 f"the {len(labels)} training samples"
             )
-        # The classes take turns, so that the head of the order is balanced.
-        priority = turns(labels, generator(seed, "holdout")) * len(self.corpus.classes) + labels
-        if owners is not None:  # each client keeps a sample
-            priority[turns(owners, generator(seed, "kept")) == 0] += priority.max() + 1
-        holdout, rest = priority.argsort().split([self.holdout, len(labels) - self.holdout])
+        holdout, rest = cut_holdout(labels, owners, self.holdout, self.holdout_split, seed)
         if owners is None:
             parts = self.partition(labels[rest].numpy(), self.clients, derive(seed, "partition"))
         elif isinstance(self.partition, IID):

@@ -20,6 +20,7 @@ from fl_lightning.errors import within
 from fl_lightning.execution import Executor
 from fl_lightning.flower import replies as untrusted
 from fl_lightning.layout import applied
+from fl_lightning.migration import FILE_FORMAT_KEY
 from fl_lightning.seeding import derive, seeded
 
 _MOST_WEIGHT = 2  # times that of a client with the usual number of samples
@@ -170,7 +171,9 @@ class Defended(FedAvg):
         storage.save({"strategy": self.state_dict()}, Path(path))
 
     def load(self, path: str | Path) -> None:
-        self.load_state_dict(storage.load(Path(path), "saved strategy", "strategy")["strategy"])
+        saved = storage.load(Path(path), "saved strategy", "strategy")
+        self.load_state_dict(saved["strategy"])
+        storage.keep_old_format(Path(path), saved[FILE_FORMAT_KEY])
 
 
 def _by_node(replies: Iterable[Message]) -> dict[int, Message]:
