@@ -26,9 +26,9 @@ def contenders(n: int) -> dict:
         "Krum": (D.Krum(f), byzfl.Krum(f)),
         "MultiKrum": (D.MultiKrum(f), byzfl.MultiKrum(f)),
         "GeometricMedian": (D.GeometricMedian(), byzfl.GeometricMedian()),
-        "CenteredClipping": (D.CenteredClipping(), byzfl.CenteredClipping(tau=2.0)),
-        "Clipping": (D.Clipping(), then(byzfl.Clipping(), byzfl.Average())),
-        "ClippedMedian": (D.ClippedMedian(), then(byzfl.Clipping(), byzfl.Median())),
+        "CenteredClipping": (D.CenteredClipping(2), byzfl.CenteredClipping(tau=2.0)),
+        "Clipping": (D.Clipping(2), then(byzfl.Clipping(), byzfl.Average())),
+        "ClippedMedian": (D.ClippedMedian(2), then(byzfl.Clipping(), byzfl.Median())),
         "NNM": (D.NNM(f), byzfl.NNM(f) if n < 100 else None),  # theirs needs n(n − f)d numbers
         "Bucketing": (D.Bucketing(), byzfl.Bucketing(2)),
         "ARC": (D.ARC(f), byzfl.ARC(f)),

@@ -9,11 +9,7 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 
 from fl_lightning import storage
 from fl_lightning.errors import within
-from fl_lightning.migration import FILE_FORMAT_KEY, FORMAT
-
-
-def last_checkpoint(trainer: Trainer) -> Path:
-    return Path(trainer.default_root_dir, "checkpoints", "last.ckpt")
+from fl_lightning.migration import FORMAT
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -31,7 +27,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
     def load_checkpoint(self, path: str | Path, *args: Any, **kwargs: Any) -> dict[str, Any]:
         checkpoint = storage.load(Path(path), "checkpoint", "federation")
-        self._loaded_formats[Path(path).resolve()] = checkpoint[FILE_FORMAT_KEY]
+        self._loaded_formats[Path(path).resolve()] = checkpoint[storage.STORED_FORMAT_KEY]
         return checkpoint
 
 
@@ -58,5 +54,7 @@ class RoundCheckpoint(Checkpoint):
             self._save(trainer)
 
     def _save(self, trainer: Trainer) -> None:
-        trainer.save_checkpoint(last_checkpoint(trainer), weights_only=False)
+        trainer.save_checkpoint(
+            storage.last_checkpoint(trainer.default_root_dir), weights_only=False
+        )
         self._saved = trainer.global_step

@@ -8,7 +8,7 @@ from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 
-from .checkpoint import last_checkpoint
+from fl_lightning.storage import last_checkpoint
 
 
 class GracefulStop(Callback):
@@ -41,7 +41,7 @@ class GracefulStop(Callback):
     def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
         self._restore()
         if self.stopped and trainer.is_global_zero:
-            path = shlex.quote(str(last_checkpoint(trainer)))
+            path = shlex.quote(str(last_checkpoint(trainer.default_root_dir)))
             print(f"Stopped after round {pl_module.rounds}. To go on:")
             print(f"  python -m fl_lightning fit --ckpt_path {path}")
 
@@ -49,5 +49,8 @@ class GracefulStop(Callback):
         self._restore()
 
     def _restore(self) -> None:
+        """The saved handlers are Lightning's. Once it has put back the process's, they are stale."""
         while self._handlers:
-            signal.signal(*self._handlers.popitem())
+            number, handler = self._handlers.popitem()
+            if signal.getsignal(number) == self._ask:
+                signal.signal(number, handler)

@@ -23,7 +23,7 @@ def suggestion(word: str, names: Iterable[str]) -> str:
     return f"; did you mean {by_lower[nearest[0]]}?" if nearest else ""
 
 
-def positive(name: str, value: float) -> None:
-    """Refuse a value that is not a finite number above 0."""
-    if not 0 < value < math.inf:
+def positive(name: str, value: float | None) -> None:
+    """Refuse a value that is given, and is not a finite number above 0."""
+    if value is not None and not 0 < value < math.inf:
         raise UserError(f"{name} is {value}, but must be above 0")

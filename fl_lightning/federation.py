@@ -13,7 +13,7 @@ from fl_lightning.cohorts import Cohorts, Plan
 from fl_lightning.data import Samples, Shards
 from fl_lightning.defenses.base import Aggregate, Defense
 from fl_lightning.execution import Executor, Job
-from fl_lightning.layout import applied
+from fl_lightning.guard import Adoption, ModelGuard
 from fl_lightning.record import Stopwatch
 from fl_lightning.seeding import derive, generator, seeded
 from fl_lightning.server import Round, Server
@@ -29,6 +29,7 @@ class Federation:
     defense: Defense
     attack: Attack | None = None
     attack_noise: float = 0.0
+    resumed: bool = False
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
     def start(self) -> None:
@@ -37,7 +38,9 @@ class Federation:
         client, sizes = self.executor.client, [len(shard) for shard in self.shards.indices]
         steps = client.steps_on(round(sum(sizes) / len(sizes)))
         cohort, seed = self.cohorts.clients_per_round, self.cohorts.seed
-        self.defense.setup(Server(self.executor, self.shards.holdout, cohort, steps, seed))
+        server = Server(self.executor, self.shards.holdout, cohort, steps, seed, self.resumed)
+        self.guard = ModelGuard(server)
+        self.defense.setup(server)
         if self.attack:
             self.attack.setup(self)
 
@@ -46,6 +49,12 @@ class Federation:
         return self.cohorts.draw(
             index, self.attack is not None and index >= self.attack.quiet_rounds
         )
+
+    def run_round(self, theta: Tensor, plan: Plan) -> tuple[Aggregate, Adoption]:
+        updates = self.train(theta, plan)
+        updates = self.poison(theta, plan, updates)
+        result = self.aggregate(theta, plan, updates)
+        return result, self.guard(theta, result)
 
     def job(self, shard: Samples, client: int, seed: int) -> Job:
         """A client's visit to `shard`, in the round with this seed."""
@@ -114,7 +123,4 @@ class Federation:
             stopwatch=self.stopwatch,
         )
         with self.stopwatch("defense"):
-            return self.defense.with_buffers(updates, self.executor.layout.trainable, round)
-
-    def apply(self, theta: Tensor, result: Aggregate) -> Tensor:
-        return self.executor.ranks.agree(applied(theta, result.update))
+            return self.defense.with_buffers(updates, self.executor.layout, round)

@@ -75,8 +75,12 @@ def shares(scores: Tensor) -> Tensor:
     return ratio(scores, scores.sum(-1, keepdim=True))
 
 
-def clip_factors(lengths: Tensor, limit: float | Tensor) -> Tensor:
-    """What each row is multiplied by to be no longer than `limit`."""
+def clip_factors(lengths: Tensor, limit: float | Tensor | None) -> Tensor:
+    """What each row is multiplied by to be no longer than `limit`, or else the median length.
+
+    Of two middle lengths the lower counts, so half of the rows cannot raise it.
+    """
+    limit = lengths.median() if limit is None else limit
     return torch.where(lengths > limit, limit / lengths, 1)
 
 
@@ -92,7 +96,7 @@ def scaled(rows: Tensor, factors: Tensor) -> Tensor:
     return torch.mul(rows, factors.to(rows)[:, None], out=_empty_like(rows))
 
 
-def clip(rows: Tensor, limit: float) -> Tensor:
+def clip(rows: Tensor, limit: float | None) -> Tensor:
     return scaled(rows, clip_factors(norms(rows), limit))
 
 

@@ -1,6 +1,8 @@
 """A network as one vector."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +15,8 @@ class Layout:
     """Where each of a network's tensors lies in a flat vector.
 
     The first `trainable` numbers are the trainable parameters; the float buffers follow, up to
-    `size`. Frozen parameters and integer buffers are left out, so nothing ever changes them.
+    `size`. Frozen parameters, integer buffers and masks (buffers that begin with infinite values)
+    are left out, so no client ever changes them.
     """
 
     def __init__(self, network: nn.Module) -> None:
@@ -24,7 +27,7 @@ class Layout:
         buffers = {
             name: b
             for name, b in network.named_buffers()
-            if b.is_floating_point() and name in saved
+            if b.is_floating_point() and name in saved and b.isfinite().all()
         }
         self.parameters = list(parameters)
         self.shapes = {name: tensor.shape for name, tensor in (parameters | buffers).items()}
@@ -34,6 +37,14 @@ class Layout:
             self.spans[name] = slice(self.size, self.size + shape.numel())
             self.size += shape.numel()
         self.trainable = self.spans[self.parameters[-1]].stop
+        self.variances = [self.spans[name] for name in buffers if name.endswith("running_var")]
+
+    def possible_buffers(self, theta: Tensor, updates: Tensor) -> Tensor:
+        """Which of `[n, size]` updates leave every buffer finite and no variance negative."""
+        possible = geometry.finite(theta[self.trainable :] + updates[:, self.trainable :])
+        for span in self.variances:
+            possible &= (theta[span] + updates[:, span] >= 0).all(1)
+        return possible
 
     def views(self, vectors: Tensor) -> dict[str, Tensor]:
         """Named zero-copy views of `[..., size]`, or of the parameters in `[..., trainable]`."""
@@ -62,10 +73,22 @@ def moved(theta: Tensor, updates: Tensor) -> Tensor:
     return models
 
 
-def applied(theta: Tensor, update: Tensor) -> Tensor:
-    """The next global model. One that overflows is discarded."""
-    model = theta + update
-    return model if geometry.finite(model[None]) else theta
+def fixed_tensors(network: nn.Module, layout: Layout) -> dict[str, Tensor]:
+    """The parameters and buffers that are no part of the flat vector."""
+    tensors = chain(network.named_parameters(), network.named_buffers())
+    return {name: tensor for name, tensor in tensors if name not in layout.spans}
+
+
+def frozen_parameters(network: nn.Module) -> list[Tensor]:
+    return [parameter for parameter in network.parameters() if not parameter.requires_grad]
+
+
+def copy_sharing(network: nn.Module, shared: Iterable[Tensor]) -> nn.Module:
+    """A deep copy in which the `shared` tensors lie in the original's memory."""
+    aliases = {
+        id(t): nn.Parameter(t.detach(), False) if isinstance(t, nn.Parameter) else t for t in shared
+    }
+    return deepcopy(network, aliases)
 
 
 def last_linear(network: nn.Module) -> str:

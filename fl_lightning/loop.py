@@ -18,6 +18,7 @@ from fl_lightning.defenses.base import Aggregate, Defense
 from fl_lightning.errors import UserError, within
 from fl_lightning.execution import Executor, Ranks
 from fl_lightning.federation import Federation
+from fl_lightning.migration import FILE_FORMAT_KEY, FORMAT, migrate
 from fl_lightning.record import Record
 from fl_lightning.seeding import seeded
 
@@ -124,18 +125,20 @@ class FederatedLoop(LightningModule):
         return self.get_submodule(self._prefix)
 
     def training_step(self, tick: int, batch_idx: int) -> dict[str, Record]:
-        federation, layout = self.federation, self.federation.executor.layout
-        theta = layout.flatten(self.network)
-        plan = federation.draw(self.rounds)
-        updates = federation.train(theta, plan)
-        updates = federation.poison(theta, plan, updates)
-        result = federation.aggregate(theta, plan, updates)
-        layout.load(self.network, federation.apply(theta, result))
-        return {"record": self._close(plan, result)}
-
-    def _close(self, plan: Plan, result: Aggregate) -> Record:
-        self.rounds += 1
+        self.run_round()
         self.optimizers().step()  # type: ignore[union-attr]
+        self._log(self.record.figures())
+        return {"record": self.record}
+
+    def run_round(self) -> tuple[Plan, Aggregate]:
+        """Move the global model on by one round, and note in `record` what happened."""
+        federation = self.federation
+        executor = federation.executor
+        executor.follow(self.network)
+        plan = federation.draw(self.rounds)
+        result, adoption = federation.run_round(executor.layout.flatten(self.network), plan)
+        executor.layout.load(self.network, adoption.model)
+        self.rounds += 1
         self.record = Record(
             round=self.rounds,
             clients=plan.clients,
@@ -146,9 +149,10 @@ class FederatedLoop(LightningModule):
             scalars=dict(result.scalars),
             images=result.images,
             seconds=self.federation.stopwatch.seconds,
+            skip=adoption.skip,
+            rolled_back=adoption.rolled_back,
         )
-        self._log(self.record.figures())
-        return self.record
+        return plan, result
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         """An idle optimiser. Stepping it makes the Trainer's `global_step` count the rounds."""
@@ -157,6 +161,7 @@ class FederatedLoop(LightningModule):
     def evaluate(self) -> dict[str, float]:
         """The global model's figures on the test set."""
         executor, labels = self.federation.executor, self.test_set.labels
+        executor.follow(self.network)
         predict = partial(executor.predict, executor.layout.flatten(self.network))
         logits = predict(self.test_set)
         accuracy = multiclass_accuracy(logits.argmax(1), labels, average="micro")
@@ -191,9 +196,11 @@ class FederatedLoop(LightningModule):
         self.log_dict({name: float(value) for name, value in figures.items()}, batch_size=1)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint[FILE_FORMAT_KEY] = FORMAT
         checkpoint["federation"] = {
             "rounds": self.rounds,
             "data_sha256": self.data.checksum,
+            "holdout_split": self.data.holdout_split,
             "notes": {  # for `export`
                 "prefix": self._prefix + ".",
                 "arguments": self._from_data,
@@ -201,15 +208,21 @@ class FederatedLoop(LightningModule):
                 "input_shape": list(self.test_set.inputs.shape[1:]),
                 "preprocessing": self.data.corpus.preprocessing,
             },
+            "guard": self.federation.guard.state_dict(),
             "defense": self.defense.state_dict(),
             "attack": self.attack.state_dict() if self.attack else {},
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        migrate(checkpoint, "the checkpoint")  # a Trainer of one's own reads the file itself
         saved = checkpoint["federation"]
         if saved["data_sha256"] != self.data.checksum:
             raise UserError(f"the data under {self.data.root} is not what the checkpoint ran on")
+        if saved["holdout_split"] != self.data.holdout_split:
+            self.data.holdout_split = saved["holdout_split"]
+            self.assemble(self.data, self.federation.executor.device)
         self.rounds = saved["rounds"]
+        self.federation.guard.load_state_dict(saved["guard"])
         self.defense.load_state_dict(saved["defense"])
         if self.attack:
             self.attack.load_state_dict(saved["attack"])

@@ -38,7 +38,16 @@ def _settings_of_format_1(settings: Tree) -> None:
     settings["data"].setdefault("holdout_split", "balanced")
 
 
-STEPS = {1: Step(settings=_settings_of_format_1)}
+def _contents_of_format_1(contents: Tree) -> None:
+    for owner in contents.keys() & {"federation", "strategy"}:
+        contents[owner]["guard"] = {"fallback": None}
+    if "federation" in contents:
+        contents["federation"]["holdout_split"] = "balanced"
+    if "strategy" in contents:
+        contents["strategy"]["skipped_rounds"] = 0
+
+
+STEPS = {1: Step(_settings_of_format_1, _contents_of_format_1)}
 FORMAT = max(STEPS) + 1
 
 
@@ -62,12 +71,12 @@ def current_settings(settings: Tree, source: object) -> Tree:
     return settings | {CONFIG_FORMAT_KEY: FORMAT}
 
 
-def current_contents(contents: Tree, source: object) -> Tree:
-    """A stored file's contents in the current format. Its mark still tells how it was stored."""
-    steps = _steps_from(contents[FILE_FORMAT_KEY], source)
+def migrate(contents: Tree, source: object) -> None:
+    """Bring a stored file's contents to the current format, in place."""
+    steps = _steps_from(contents.get(FILE_FORMAT_KEY, 1), source)
     for step in steps:
         step.contents(contents)
     if steps and "config" in contents:
         settings = current_settings(yaml.safe_load(contents["config"]), source)
         contents["config"] = yaml.safe_dump(settings, sort_keys=False)
-    return contents
+    contents[FILE_FORMAT_KEY] = FORMAT

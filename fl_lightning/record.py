@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 import torch
 from torch import Tensor
@@ -24,6 +25,14 @@ class Stopwatch:
         self.seconds[phase] = self.seconds.get(phase, 0) + time.perf_counter() - start
 
 
+class Skip(StrEnum):
+    """Why a round's updates did not reach the model."""
+
+    DROPPED = "no update was finite and well-formed"
+    EXCLUDED = "the defence excluded every update"
+    DISCARDED = "the new model's weights or outputs overflowed"
+
+
 @dataclass
 class Record:
     """A round, for the callbacks to turn into logs, files and pictures.
@@ -38,6 +47,8 @@ class Record:
         scalars: Figures of the round as a whole.
         images: Reconstructions `[clients, images, channels, height, width]` of the finite updates.
         seconds: Wall time by phase.
+        skip: Why the updates did not reach the model, if they did not.
+        rolled_back: Whether the run went back to an earlier model.
     """
 
     round: int
@@ -49,6 +60,8 @@ class Record:
     scalars: dict[str, float] = field(default_factory=dict)
     images: Tensor | None = None
     seconds: dict[str, float] = field(default_factory=dict)
+    skip: Skip | None = None
+    rolled_back: bool = False
 
     @property
     def excluded(self) -> list[bool]:
@@ -60,7 +73,9 @@ class Record:
             "attackers": sum(self.malicious),
             "excluded": sum(self.excluded),
             "non_finite": sum(self.dropped),
-            "skipped": int(all(self.excluded)),
+            "skipped": int(self.skip is not None),
+            "discarded": int(self.skip is Skip.DISCARDED),
+            "rolled_back": int(self.rolled_back),
         }
         if self.weights is not None:
             rows = list(zip(self.malicious, self.weights, strict=True))

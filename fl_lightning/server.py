@@ -22,6 +22,7 @@ class Server:
         cohort: Clients a round.
         client_steps: The steps that a client with a shard of the mean size takes.
         seed: The run's seed.
+        resumed: Whether a checkpoint's state will replace what `setup` makes.
     """
 
     executor: Executor
@@ -29,6 +30,7 @@ class Server:
     cohort: int
     client_steps: int
     seed: int = 0
+    resumed: bool = False
 
     def require_holdout(self, who: object) -> None:
         if not len(self.holdout):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,21 @@ import torch
 from filelock import BaseFileLock, FileLock, Timeout
 
 from fl_lightning.errors import UserError
-from fl_lightning.migration import FILE_FORMAT_KEY, FORMAT, current_contents
+from fl_lightning.migration import FILE_FORMAT_KEY, FORMAT, migrate
+
+STORED_FORMAT_KEY = "stored_format"  # under which `load` notes the format that the file has
+
+
+def last_checkpoint(run: str | Path) -> Path:
+    return Path(run, "checkpoints", "last.ckpt")
+
+
+def checkpoint_file(given: str | Path) -> Path:
+    """The file that a user means: a run's folder stands for its last checkpoint."""
+    path = Path(given).expanduser()
+    if not path.is_dir():
+        return path
+    return path / "last.ckpt" if (path / "last.ckpt").exists() else last_checkpoint(path)
 
 
 def lock(folder: Path, patience: float = 0) -> BaseFileLock:
@@ -30,7 +45,7 @@ def lock(folder: Path, patience: float = 0) -> BaseFileLock:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole and on the disk."""
-    partial = path.with_name(path.name + ".tmp")
+    partial = path.with_name(f".{path.name}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
@@ -59,15 +74,21 @@ def save(contents: dict[str, Any], path: Path) -> None:
 
 def load(path: Path, kind: str, key: str = FILE_FORMAT_KEY) -> dict[str, Any]:
     """Read what `save` wrote, in any version. `kind` names it in errors, and it must hold `key`."""
+    path = checkpoint_file(path)
     try:
-        contents = torch.load(path, map_location="cpu", weights_only=True)
+        with zipfile.ZipFile(path) as archive:
+            damaged = archive.testzip()  # torch.load does not compare the checksums
+        contents = None if damaged else torch.load(path, map_location="cpu", weights_only=True)
     except FileNotFoundError as error:
         raise UserError(f"there is no {kind} at {path}") from error
     except Exception as error:  # a damaged file fails in many ways
         raise UserError(f"{path} is truncated, unreadable or not a {kind}") from error
+    if damaged:
+        raise UserError(f"{path} is damaged: its part {damaged} does not match its checksum")
     if not isinstance(contents, dict) or not isinstance(contents.get(FILE_FORMAT_KEY), int):
         raise UserError(f"{path} is not a {kind} of fl_lightning")
-    contents = current_contents(contents, path)
+    contents[STORED_FORMAT_KEY] = contents[FILE_FORMAT_KEY]
+    migrate(contents, path)
     if key not in contents:
         raise UserError(f"{path} is not a {kind}")
     return contents

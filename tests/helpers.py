@@ -57,6 +57,18 @@ class Stateful(nn.Sequential):
         )
 
 
+class Masked(nn.Module):
+    """Attention over an image's rows, under a causal mask."""
+
+    def __init__(self, fill: float = -torch.inf):
+        super().__init__()
+        self.head = nn.Linear(784, 10)
+        self.register_buffer("mask", torch.full((28, 28), fill).triu(1))
+
+    def forward(self, x):
+        return self.head((self.mask.softmax(-1) @ x).flatten(1))
+
+
 class Raises(Defense):
     def aggregate(self, updates, round):
         raise ZeroDivisionError
@@ -91,15 +103,7 @@ def theta_of(loop):
 
 def play(loop, rounds):
     """Run rounds without a Trainer. Returns each one's plan and result."""
-    federation, played = loop.federation, []
-    for _ in range(rounds):
-        theta, plan = theta_of(loop), federation.draw(loop.rounds)
-        updates = federation.poison(theta, plan, federation.train(theta, plan))
-        result = federation.aggregate(theta, plan, updates)
-        federation.executor.layout.load(loop.network, federation.apply(theta, result))
-        loop.rounds += 1
-        played.append((plan, result))
-    return played
+    return [loop.run_round() for _ in range(rounds)]
 
 
 def column(*values):

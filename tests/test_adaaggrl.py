@@ -2,11 +2,12 @@
 
 import math
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 
 import pytest
 import torch
-from helpers import Small, Stateful, assembled, play, theta_of
+from helpers import Small, Stateful, assembled, play, sample, theta_of
 from pytest import approx
 from torch import nn
 from torch.nn.functional import cosine_similarity, cross_entropy
@@ -27,7 +28,7 @@ from fl_lightning.defenses.adaaggrl.scale import CUES, Scale
 from fl_lightning.defenses.adaaggrl.trust import Trust
 from fl_lightning.execution import Executor
 from fl_lightning.geometry import all_cosines, gram
-from fl_lightning.networks import CNN
+from fl_lightning.networks import CNN, MLP
 from fl_lightning.seeding import generator
 
 T = torch.tensor
@@ -91,6 +92,20 @@ def test_one_sample_is_recovered_through_a_linear_model():
     assert found.logits.argmax() == 2
 
 
+@pytest.mark.parametrize("hidden", [nn.Identity, nn.Tanh])
+def test_a_standardised_sample_is_not_recovered_as_its_negative(hidden):
+    for row in range(100, 106):
+        torch.manual_seed(row)
+        network = nn.Sequential(nn.Flatten(), nn.Linear(784, 10), hidden())
+        inputs, label = sample().train[row : row + 1].batch()
+        slopes = torch.autograd.grad(cross_entropy(network(inputs), label), network.parameters())
+        gradient = torch.cat([slope.flatten() for slope in slopes])
+        executor = Executor(network, Client(), (inputs, label))
+        inverter = Inverter(executor, sample().train.pixels, samples=1, steps=200)
+        found = inverter(executor.layout.flatten(network)[None], gradient[None], [row])
+        assert cosine_similarity(found.inputs.flatten(), inputs.flatten(), 0) > 0.9
+
+
 def textbook_inversion(network, target, pixels, seed, steps):
     inputs = torch.zeros(4, 1, 28, 28, dtype=target.dtype, requires_grad=True)
     logits = torch.randn(4, 10, generator=generator(seed, "labels")).to(target).requires_grad_()
@@ -133,15 +148,16 @@ def test_inversion_matches_the_textbook_loop(network, batched):
 
 @pytest.mark.parametrize("defense", [D.AdaAggRL, D.AdaAggRLPaper])
 def test_the_environment_meets_its_specs_and_rewards_the_fall_in_holdout_loss(defense):
-    loop = assembled(defense(steps=2))
-    server, before = loop.defense.server, theta_of(loop)
+    loop = assembled(defense(steps=2), network=partial(MLP, 16))
+    if defense is D.AdaAggRL:  # so that the action which is scored is the one applied
+        learner = loop.defense.agent.learner
+        learner.settings = replace(learner.settings, noise=0)
+    inputs, labels = loop.defense.server.holdout.batch()
+    before = cross_entropy(loop.network(inputs), labels).item()
     ((_, result),) = play(loop, 1)
-    fall = server.executor.loss(before, server.holdout) - server.executor.loss(
-        theta_of(loop), server.holdout
-    )
-    assert result.scalars["reward"] == approx(
-        fall, abs=1e-6 if defense is D.AdaAggRLPaper else 1e-2
-    )
+    fall = before - cross_entropy(loop.network(inputs), labels).item()
+    assert fall > 0.01
+    assert result.scalars["reward"] == approx(fall, abs=1e-6)
     check_env_specs(loop.defense.agent.env)
 
 
@@ -275,6 +291,19 @@ def test_a_switched_off_cue_has_no_say():
     blind = assembled(D.AdaAggRL(without=CUES[:4]))
     blind.defense.inverter = None
     assert play(blind, 1)[0][1].cues["S_R"].isnan().all()
+
+
+@pytest.mark.parametrize(("without", "weight"), [((), 0), (("S_R",), 1 / 7)])
+def test_a_switched_off_cue_costs_the_default_no_weight(without, weight):
+    """Client 0 is like the others but for its S_R."""
+    loop = assembled(D.AdaAggRL(action="fixed", vet=False, without=without))
+    defense, theta = loop.defense, theta_of(loop)
+    similarity = T([-1.0] + [0.5] * 6)
+    defense.invert = lambda *_: Inverted(similarity, torch.zeros(7, 2, 2))
+    anchor = defense.server.train(theta, defense.server.holdout, 0)
+    noise = 0.1 * anchor.std() * torch.randn(7, len(anchor), generator=generator(0))
+    result = defense(anchor + noise, D.Round(theta=theta))
+    assert result.weights[0].item() == approx(weight, abs=0.01)
 
 
 def test_without_a_holdout_the_policy_is_frozen_and_still_excludes():

@@ -21,7 +21,7 @@ def updates(request):
         (D.Median, lambda: byzfl.Median()),
         (lambda: D.TrimmedMean(3), lambda: byzfl.TrMean(3)),
         (lambda: D.Krum(2), lambda: byzfl.Krum(3)),  # theirs counts one neighbour more
-        (lambda: D.GeometricMedian(nu=0.1), lambda: byzfl.GeometricMedian()),
+        (D.GeometricMedian, lambda: byzfl.GeometricMedian(nu=1e-6, T=200)),
         (lambda: D.CenteredClipping(5), lambda: byzfl.CenteredClipping(tau=5.0)),
     ],
 )

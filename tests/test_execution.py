@@ -1,5 +1,6 @@
 """Batched against one by one, unusual networks and clients, and CUDA against the CPU."""
 
+import warnings
 from copy import deepcopy
 from functools import partial
 
@@ -19,7 +20,7 @@ from fl_lightning.execution import Executor, Job
 from fl_lightning.execution.batched import BatchedTrainer
 from fl_lightning.execution.chunks import chunks
 from fl_lightning.execution.graphs import Graphed
-from fl_lightning.execution.lowering import lowered
+from fl_lightning.execution.lowering import lower
 from fl_lightning.networks import CNN, ResNet18
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -48,7 +49,7 @@ def test_lowered_convolutions_match_to_the_second_derivative(
         (slope,) = torch.autograd.grad(output.sin().sum(), layer.weight, create_graph=True)
         return output, slope, *torch.autograd.grad(slope.square().sum(), inputs)
 
-    for ours, theirs in zip(derivatives(lowered(conv)), derivatives(conv), strict=True):
+    for ours, theirs in zip(derivatives(lower(deepcopy(conv))), derivatives(conv), strict=True):
         assert torch.allclose(ours, theirs, atol=1e-8)
 
 
@@ -163,13 +164,34 @@ def test_batchnorm_statistics_are_aggregated_but_count_in_no_length(rule):
     assert loop.network[1].num_batches_tracked.dtype == torch.int64
 
 
-def test_one_client_cannot_poison_the_buffers():
-    loop = assembled(D.Clipping(), network=Stateful)
-    updates = torch.zeros(7, len(theta_of(loop)))
-    updates[0, -1], updates[1, -1] = -1e9, torch.nan
-    assert not loop.federation.aggregate(
-        theta_of(loop), loop.federation.draw(0), updates
-    ).update.any()
+class Backbone(nn.Module):
+    """A frozen layer, and an integer buffer that orders its outputs."""
+
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Linear(784, 12).requires_grad_(False)
+        self.head = nn.Linear(12, 10)
+        self.register_buffer("order", torch.randperm(12))
+
+    def forward(self, x):
+        return self.head(self.body(x.flatten(1)).relu()[:, self.order])
+
+
+@pytest.mark.parametrize("assign", [False, True])
+@pytest.mark.parametrize("batched", [True, False])
+def test_fixed_tensors_that_are_loaded_late_count(batched, assign):
+    torch.manual_seed(0)
+    pretrained = Backbone()
+    early = assembled(D.AdaAggRL(), network=deepcopy(pretrained), batched=batched)
+    late = assembled(D.AdaAggRL(), network=Backbone(), batched=batched)
+    assert late.federation.executor.trainer  # made before the weights arrive
+    late.network.load_state_dict(pretrained.state_dict(), assign=assign)
+    inputs, labels = late.test_set.batch()
+    loss = nn.functional.cross_entropy(pretrained(inputs), labels).item()
+    assert late.evaluate()["test_loss"] == approx(loss)
+    (_, expected), (_, result) = early.run_round(), late.run_round()
+    assert torch.equal(result.cues["S_R"], expected.cues["S_R"])
+    assert torch.equal(result.cues["direction"], expected.cues["direction"])
 
 
 def test_feddefenders_loss():
@@ -222,7 +244,15 @@ def test_a_graph_replays_on_new_values():
 def test_cuda_matches_the_cpu(rule, network):
     settings = {"noise": 0} if rule is D.FLAME else {}
     loops = [assembled(rule(**settings), A.IPM(), network, uneven(), d) for d in ("cpu", "cuda")]
-    results = [play(loop, 2)[0][1] for loop in loops]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "running without CUDA graphs")
+        results = [play(loop, 2)[0][1] for loop in loops]
+    trainer = loops[1].federation.executor.trainer
+    assert isinstance(trainer, BatchedTrainer)
+    assert trainer._run._graphs
+    if rule is D.AdaAggRL:
+        assert loops[1].defense.inverter.batched
+        assert loops[1].defense.inverter._run._graphs
     assert torch.allclose(theta_of(loops[0]), theta_of(loops[1]).cpu(), atol=2e-3)
     for name, cue in results[0].cues.items():
         assert torch.allclose(cue, results[1].cues[name].cpu(), atol=0.05, equal_nan=True)

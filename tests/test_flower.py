@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from helpers import Stateful, assert_same, blocks, sample
+from helpers import Masked, Stateful, assert_same, blocks, sample
 from test_federation import RULES
 from torch import nn
 
@@ -16,7 +16,7 @@ from flwr.cli.config_utils import load_and_validate
 from flwr.serverapp.strategy import FedAvg
 from flwr.supercore.task_identity import TaskIdentity
 
-from fl_lightning import UserError
+from fl_lightning import Client, UserError
 from fl_lightning import defenses as D
 from fl_lightning.flower import Defended
 
@@ -90,7 +90,12 @@ def test_a_bad_reply_costs_its_sender_and_not_the_round(first, reason):
     assert result.arrays["weight"].numpy().flatten().tolist() == pytest.approx([2, 2])
     assert [strategy.weights[node] for node in NODES[:4]] == pytest.approx([0, *[1 / 3] * 3])
     assert reason in strategy.refused[NODES[0]]
-    assert dict(result.train_metrics_clientapp[1]) == {"loss": 2, "refused": 1, "excluded": 1}
+    assert dict(result.train_metrics_clientapp[1]) == {
+        "loss": 2,
+        "refused": 1,
+        "excluded": 1,
+        "skipped": 0,
+    }
     assert result.evaluate_metrics_clientapp[1]["loss"] == 2
 
 
@@ -135,6 +140,83 @@ def test_every_rule_goes_on_from_a_saved_state(rule, tmp_path):
     assert_same(unbroken.state_dict(), restored.state_dict())
     assert restored.rounds == 3
     assert restored.network[1].num_batches_tracked == 0
+
+
+def trained(message, part, network):
+    """The state dict after an honest node's training."""
+    network.load_state_dict(message.content["arrays"].to_torch_state_dict())
+    optimizer = torch.optim.SGD(network.parameters(), 0.05)
+    for inputs, labels in sample().train.batches(200 * part + torch.arange(200), 50):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(network(inputs), labels).backward()
+        optimizer.step()
+    return network.state_dict()
+
+
+def defended(rule, network, cohort):
+    torch.manual_seed(0)
+    settings = {"holdout": sample().train[-200:].batch(), "client": Client(batch_size=50)}
+    return Defended(rule, network(), cohort=cohort, examples=200, fraction_evaluate=0, **settings)
+
+
+def accuracy(strategy):
+    inputs, labels = sample().test.batch()
+    return (strategy.network.eval()(inputs).argmax(1) == labels).float().mean()
+
+
+@pytest.mark.parametrize("variance", [-1000, 1e30])
+@pytest.mark.parametrize(("rule", "liars"), [(D.Krum, 1), (D.AdaAggRL, 3)])
+def test_false_variances_do_not_stop_the_federation(rule, liars, variance):
+    def answer(message, part):
+        state = trained(message, part, Stateful())
+        if part < liars and message.content["config"]["server-round"] == 2:
+            state["1.running_var"].fill_(variance)
+        return reply(message, state, count=200)
+
+    strategy = defended(rule(), Stateful, 6)
+    result = strategy.start(Grid(answer, 6), strategy.arrays, 5)
+    assert result.train_metrics_clientapp[2]["refused"] == liars * (variance < 0)
+    assert 0 < strategy.network[1].running_var.min() < strategy.network[1].running_var.max() < 9
+    assert accuracy(strategy) > 0.5
+
+
+def test_a_network_with_a_mask_trains():
+    strategy = defended(D.Median(), Masked, 4)
+    grid = Grid(lambda m, part: reply(m, trained(m, part, Masked())))
+    strategy.start(grid, strategy.arrays, 3)
+    assert not strategy.refused
+    assert accuracy(strategy) > 0.4
+
+
+def test_the_server_uses_the_frozen_weights_that_the_run_starts_from():
+    def backbone():
+        body = nn.Linear(784, 16).requires_grad_(False)
+        return nn.Sequential(nn.Flatten(), body, nn.ReLU(), nn.Linear(16, 10))
+
+    strategy, pretrained = defended(D.FLTrust(), backbone, 4), backbone()
+    grid = Grid(lambda m, part: reply(m, trained(m, part, backbone())))
+    strategy.start(grid, ArrayRecord(pretrained.state_dict()), 1)
+    server = strategy.defense.server
+    logits = server.executor.predict(server.executor.layout.flatten(pretrained), server.holdout)
+    assert torch.allclose(logits, pretrained(server.holdout.inputs), atol=1e-6)
+
+
+def test_a_skipped_round_is_logged_with_its_cause(caplog):
+    strategy, result = one_round(lambda m: reply(m, weight(3e38)))
+    assert not result.arrays["weight"].numpy().any()
+    assert strategy.skipped_rounds == result.train_metrics_clientapp[1]["skipped"] == 1
+    assert "round 1 was skipped (1 of 1 so far): the new model's" in caplog.text
+
+
+def test_a_state_of_format_1_loads_and_stays_beside_the_new_one(tmp_path):
+    strategy, _ = one_round(lambda m: None)
+    state = {key: strategy.state_dict()[key] for key in ("rule", "rounds", "network", "defense")}
+    torch.save({"strategy": state, "fl_lightning_format": 1}, file := tmp_path / "state.pt")
+    old, restored = file.read_bytes(), one_round(lambda m: reply(m, weight(9)))[0]
+    restored.load(file)
+    restored.save(file)
+    assert_same(restored.state_dict(), strategy.state_dict())
+    assert (tmp_path / "state.format-1.pt").read_bytes() == old
 
 
 def test_flower_accepts_the_manuals_project(tmp_path):

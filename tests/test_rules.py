@@ -99,11 +99,34 @@ def test_fedval_prefers_the_update_that_lowers_the_loss():
     assert weights[0] > weights[1]
 
 
-def test_geometric_median_takes_weiszfeld_steps_from_zero():
-    assert D.GeometricMedian(steps=1)(column(1, 2, 4)).update.item() == approx(3 / 1.75)
-    # From 12/7 the distances are 5/7, 2/7 and 16/7.
-    second = (1 / 5 + 2 / 2 + 4 / 16) / (1 / 5 + 1 / 2 + 1 / 16)
-    assert D.GeometricMedian(steps=2)(column(1, 2, 4)).update.item() == approx(second)
+def test_geometric_median_steps_from_the_central_majority():
+    # From 3/2, the mean of 1 and 2, the distances are 1/2, 1/2 and 5/2.
+    first = (1 * 2 + 2 * 2 + 4 * 0.4) / 4.4
+    assert D.GeometricMedian(steps=1)(column(1, 2, 4)).update.item() == approx(first)
+
+
+@pytest.mark.parametrize("lone", [0, 1e-9, -1e30])
+def test_one_update_cannot_hold_the_geometric_median(lone):
+    assert 13 <= D.GeometricMedian()(column(lone, *range(10, 19))).update.item() <= 14
+
+
+def test_the_geometric_median_of_a_triangle_is_its_fermat_point():
+    result = D.GeometricMedian()(T([[-1.0, 0], [1, 0], [0, 5]]))
+    assert result.update.tolist() == approx([0, 3**-0.5], abs=1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e4])
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        (D.Clipping, (1 + 2 + 2 - 2) / 4),
+        (D.CenteredClipping, (1 + 2 + 2 - 2) / 4),
+        (D.ClippedMedian, 1.5),
+        (lambda: D.Chain([D.Clip()], D.FedAvg()), (1 + 2 + 2 - 2) / 4),
+    ],
+)
+def test_the_default_limit_is_the_rounds_median_length(rule, expected, unit):
+    assert rule()(unit * column(1, 2, 3, -50)).update.item() == approx(unit * expected)
 
 
 def test_bulyan():

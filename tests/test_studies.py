@@ -1,5 +1,6 @@
 """Studies and sweeps."""
 
+import hashlib
 import os
 import shutil
 import signal
@@ -56,12 +57,13 @@ def test_a_study_expands_to_options_with_classes_before_their_arguments(tmp_path
         b"- defense: {a/b: {defense: Bulyan, defense.f: 0, config: more.yaml}}\r\n"
     )
     cells = Study.read(str(tmp_path / "s.yaml"), ["--x"]).cells
-    assert [cell.name[:8] for cell in cells] == ["Krum_non", "Krum_EB_", cells[2].name[:8]]
+    mark = hashlib.sha256(b"a/b").hexdigest()[:4]
+    names = ["Krum_none_seed3", "Krum_EB_seed3", f"a-b_{mark}_seed3"]
+    assert [cell.name for cell in cells] == names
     assert " ".join(cells[0].words) == (
         "--threads=1 --defense=Krum --attack=null --defense.f=1 --client.lr=1e-3 --x "
         "--seed_everything=3"
     )
-    assert cells[2].name.startswith("a-b_")
     assert cells[2].words[0] == f"--config={tmp_path / 'more.yaml'}"
     assert "--defense.f=0" in cells[2].words
 

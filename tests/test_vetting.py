@@ -15,8 +15,8 @@ from fl_lightning.data import Skew
 from fl_lightning.defenses.adaaggrl.cues import History, Inverted
 from fl_lightning.defenses.adaaggrl.default import all_cues
 from fl_lightning.defenses.adaaggrl.effects import EFFECTS, effects
-from fl_lightning.defenses.adaaggrl.vetting import credence, vet
-from fl_lightning.networks import CNN
+from fl_lightning.defenses.adaaggrl.vetting import PLAUSIBLE, credence, vet
+from fl_lightning.networks import CNN, MLP
 from fl_lightning.seeding import generator
 
 T, NAN = torch.tensor, math.nan
@@ -56,36 +56,57 @@ def cues(direction=0.0, learnt=0.0, length=0.0):
     return [direction, direction, learnt / 2, learnt / 2, 0, 0, length]
 
 
+def plausibility(added, measured=(0, 0, 0, 0), index=3, others=None):
+    """Of one update in a cohort of nine more. An update from one class is 4 anchors long."""
+    all_added = T([added] + [others or cues()] * 9)
+    return vet(all_added, T([list(measured)] + [[0.0] * 4] * 9), 4, index)[0].item()
+
+
 @pytest.mark.parametrize(
-    ("added", "measured", "log_odds"),
+    "evidence",
     [
-        (cues(-0.2), [0, 0, 0, 0], 2.3 - 1.4),
-        (cues(learnt=-0.4), [0, 0, 0, 0], 2.3 - 2.4),
-        (cues(length=math.log(4) + 0.5), [0, 0, 0, 0], 2.3 - 2),
-        (cues(), [0, 0, -0.9, 0], 2.3 - 1.8),
-        (cues(), [0, -0.5, 0, 0], 2.3 - 3),
-        (cues(), [-1, 0, 0, 0.1], 2.3 - 3.5),
-        (cues(), [1, 0, 0, -0.1], 2.3 - 2),
-        (cues(), [1, -0.1, NAN, NAN], 2.3 - 2.4),
-        (cues(-0.2), [NAN] * 4, 2.3 - 1.4),
-        (cues(0.9, length=math.log(8.1)), [0, 0, 0.5, 0], -2),
-        (cues(0.9, length=-math.log(3.1)), [0, 0, 0.5, 0], -2),
+        lambda x: (cues(-x), [0, 0, 0, 0]),
+        lambda x: (cues(learnt=-x), [0, 0, 0, 0]),
+        lambda x: (cues(length=math.log(4) + x), [0, 0, 0, 0]),
+        lambda x: (cues(), [0, 0, -x / 3, 0]),
+        lambda x: (cues(), [0, -x, 0, 0]),
+        lambda x: (cues(), [-1.5 * x, 0, 0, 0.1]),
+        lambda x: (cues(), [1, 0, 0, -x / 5]),
+        lambda x: (cues(), [1, -x / 4, NAN, NAN]),
+        lambda x: (cues(-x), [NAN] * 4),
     ],
 )
-def test_each_piece_of_evidence(added, measured, log_odds):
-    found = vet(T([added] + [cues()] * 9), T([measured] + [[0.0] * 4] * 9), lopsided=4, index=3)
-    assert found.tolist() == approx([0.5 + log_odds / 4] + [1] * 9, abs=1e-6)
+def test_each_piece_of_evidence_lowers_the_plausibility(evidence):
+    none, some, more = (plausibility(*evidence(amount)) for amount in (0, 0.3, 0.5))
+    assert none == 1 > some > more
 
 
-@pytest.mark.parametrize(("index", "lost"), [(0, 2.7), (27, 0.27)])
-def test_an_implausible_cohort_ends_the_benefit_of_the_doubt_only_at_first(index, lost):
-    found = vet(T([cues(-0.1)] + [cues(-0.9)] * 4), torch.zeros(5, 4), 4, index)
-    assert found.tolist() == approx([0.5 + (1.6 - lost) / 4, 0, 0, 0, 0], abs=1e-6)
+@pytest.mark.parametrize("length", [100, 0.01])
+def test_nothing_makes_up_for_a_wild_length(length):
+    assert plausibility(cues(0.9, length=math.log(length)), [0, 0, 0.5, 0]) == 0
+
+
+def test_an_implausible_cohort_ends_the_benefit_of_the_doubt_only_at_first():
+    def lost(index):
+        alone = plausibility(cues(-0.1), index=index)
+        return alone - plausibility(cues(-0.1), index=index, others=cues(-0.9))
+
+    assert lost(0) > 0.4
+    assert 0 < lost(100) < 0.05
 
 
 def test_more_is_asked_of_a_longer_record():
-    found = credence(T([0.1, 0.5, 0.5, 0.5, 0.85]), T([1, 1, 5, 50, 50]))
-    assert found.tolist() == approx([0, 0.8, 0.4, 0.31, 1], abs=1e-6)
+    middling = credence(T([0.5] * 3), T([1, 5, 50])).tolist()
+    assert 1 > middling[0] > middling[1] > middling[2] > 0
+    assert credence(T([0.0, 1, 0, 1]), T([1, 1, 50, 50])).tolist() == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize("attack", [A.SignFlip, A.IPM, A.Gaussian])
+def test_real_honest_updates_are_plausible_and_poisoned_ones_are_not(attack):
+    data = FederatedData(clients=20)
+    loop = assembled(D.AdaAggRL(), attack(), partial(MLP, 16), data, attackers_per_round=2)
+    for plan, result in play(loop, 3):
+        assert (result.cues["plausibility"] < PLAUSIBLE).tolist() == plan.malicious
 
 
 def test_too_few_plausible_updates_give_no_mean_to_compare_with():

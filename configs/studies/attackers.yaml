@@ -6,6 +6,13 @@ settings:
   model.evaluate_last: 20
 axes:
   - model.malicious_fraction: &shares [0.0, 0.2, 0.4, 0.6, 0.9, 0.95]
-    defense: [AdaAggRL, AdaAggRLPaper, ClippedMedian, Clipping, FLTrust, Krum, Median]
+    defense:
+      AdaAggRL: AdaAggRL
+      AdaAggRLPaper: AdaAggRLPaper
+      ClippedMedian: {defense: ClippedMedian, defense.limit: 2}
+      Clipping: {defense: Clipping, defense.limit: 2}
+      FLTrust: FLTrust
+      Krum: Krum
+      Median: Median
     attack: [LMP, EB]
   - {model.malicious_fraction: *shares, defense: [Oracle]}

@@ -12,7 +12,9 @@ settings:
   trainer.max_epochs: 150
   trainer.check_val_every_n_epoch: 10
 axes:
-  defense: [Krum, ClippedMedian]
+  defense:
+    Krum: Krum
+    ClippedMedian: {defense: ClippedMedian, defense.limit: 2}
   attack:
     none: null
     IPM: IPM

@@ -81,7 +81,9 @@ axes:
     defense:
       <<: &leaders
         FLTrust: FLTrust
-        Clip + NNM + median: {defense: Chain, defense.steps: [Clip, NNM]}
+        Clip + NNM + median:
+          defense: Chain
+          defense.steps: [{class_path: Clip, init_args: {limit: 2}}, NNM]
         MultiKrum: MultiKrum
         FLAME: FLAME
       AdaAggRLPaper: AdaAggRLPaper

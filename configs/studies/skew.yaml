@@ -6,7 +6,14 @@ settings:
   model.evaluate_last: 20
 axes:
   - data.partition.q: &skews [0.1, 0.5, 0.9]
-    defense: [AdaAggRL, AdaAggRLPaper, ClippedMedian, Clipping, FLTrust, Krum, Median]
+    defense:
+      AdaAggRL: AdaAggRL
+      AdaAggRLPaper: AdaAggRLPaper
+      ClippedMedian: {defense: ClippedMedian, defense.limit: 2}
+      Clipping: {defense: Clipping, defense.limit: 2}
+      FLTrust: FLTrust
+      Krum: Krum
+      Median: Median
     attack: [IPM, LMP, EB, RLAttack]
   # No attack reaches Oracle's model, but the RL attackers are honest while they watch.
   - {data.partition.q: *skews, defense: [Oracle]}

@@ -6,4 +6,11 @@ axes:
   data:
     MNIST: {config: mnist}
     CIFAR-10: {config: cifar10}
-  defense: [AdaAggRL, AdaAggRLPaper, ClippedMedian, Clipping, FLTrust, Krum, Median]
+  defense:
+    AdaAggRL: AdaAggRL
+    AdaAggRLPaper: AdaAggRLPaper
+    ClippedMedian: {defense: ClippedMedian, defense.limit: 2}
+    Clipping: {defense: Clipping, defense.limit: 2}
+    FLTrust: FLTrust
+    Krum: Krum
+    Median: Median

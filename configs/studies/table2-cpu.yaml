@@ -14,8 +14,8 @@ axes:
     defense:
       AdaAggRL: AdaAggRL
       AdaAggRLPaper: AdaAggRLPaper
-      ClippedMedian: ClippedMedian
-      Clipping: Clipping
+      ClippedMedian: {defense: ClippedMedian, defense.limit: 2}
+      Clipping: {defense: Clipping, defense.limit: 2}
       # The paper's limit of 2 is several times an honest update's length at this width.
       Clipping at 0.5: {defense: Clipping, defense.limit: 0.5}
       FLTrust: FLTrust

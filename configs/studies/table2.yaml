@@ -9,7 +9,14 @@ axes:
       Fashion-MNIST: {config: fmnist}
       EMNIST: {config: emnist}
       CIFAR-10: {config: cifar10}
-    defense: [AdaAggRL, AdaAggRLPaper, ClippedMedian, Clipping, FLTrust, Krum, Median]
+    defense:
+      AdaAggRL: AdaAggRL
+      AdaAggRLPaper: AdaAggRLPaper
+      ClippedMedian: {defense: ClippedMedian, defense.limit: 2}
+      Clipping: {defense: Clipping, defense.limit: 2}
+      FLTrust: FLTrust
+      Krum: Krum
+      Median: Median
     attack: [IPM, LMP, EB, RLAttack]
   # No attack reaches Oracle's model, but the RL attackers are honest while they watch.
   - {data: *data, defense: [Oracle]}

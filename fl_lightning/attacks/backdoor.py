@@ -28,7 +28,7 @@ class Backdoor(Attack):
     ) -> None:
         within("attack.share", share, 0, 1)
         within("attack.patch", patch, 1)
-        positive("attack.scale", 1 if scale is None else scale)
+        positive("attack.scale", scale)
         self.target, self.share, self.patch, self.scale = target, share, patch, scale
 
     def setup(self, federation: Federation) -> None:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fl_lightning import geometry
 from fl_lightning.errors import UserError
+from fl_lightning.layout import Layout
 from fl_lightning.seeding import seeded
 from fl_lightning.server import Round, Server
 from fl_lightning.state import Stateful
@@ -22,7 +23,7 @@ class Aggregate:
         update: `[d]`, to be added to the global model.
         weights: `[n]` shares that sum to 1, or are all 0 where the round is skipped; None where
             the rule has no per-client weights. They leave out any limit on an update's length.
-        dropped: `[n]`, True for the updates that were not finite.
+        dropped: `[n]`, True for the updates that were not finite or had impossible buffers.
         cues: Named `[n]` measurements, to be logged.
         scalars: Named figures, to be logged.
         images: Reconstructions, to be logged.
@@ -87,17 +88,19 @@ class Defense(Stateful, ABC):
         self.check(len(updates))
         return self._without_non_finite(updates.detach(), round or Round())
 
-    def with_buffers(self, updates: Tensor, trainable: int, round: Round) -> Aggregate:
-        """Aggregate rows whose columns from `trainable` on are changes to buffers."""
+    def with_buffers(self, updates: Tensor, layout: Layout, round: Round) -> Aggregate:
+        """Aggregate updates to a whole flat model. One with impossible buffers is dropped."""
+        parameters, changes = updates.split([layout.trainable, layout.size - layout.trainable], 1)
+        possible = layout.possible_buffers(round.model, updates)
+        if not possible.all():
+            parameters = parameters.where(possible[:, None], torch.nan)
         with seeded(round.seed):
-            result = self(updates[:, :trainable], round)
-        changes = updates[:, trainable:]
+            result = self(parameters, round)
         buffers = changes.new_zeros(changes.shape[1])
-        if len(buffers):
-            weights = (~result.dropped).float() if result.weights is None else result.weights
-            accepted = (weights > 0).to(changes.device) & geometry.finite(changes)
-            if accepted.any():
-                buffers = self.aggregate_buffers(changes[accepted], weights[accepted])
+        usable = ~result.dropped.to(changes.device)
+        weights = usable.float() if result.weights is None else result.weights.to(changes.device)
+        if len(buffers) and weights.any():
+            buffers = self.aggregate_buffers(changes[usable], weights[usable])
         return replace(result, update=torch.cat([result.update, buffers]))
 
     def _without_non_finite(self, updates: Tensor, round: Round) -> Aggregate:
@@ -118,5 +121,15 @@ class Defense(Stateful, ABC):
         """Aggregate one or more finite updates, without changing them."""
 
     def aggregate_buffers(self, changes: Tensor, weights: Tensor) -> Tensor:
-        """Combine the accepted clients' changes to float buffers, such as BatchNorm statistics."""
-        return geometry.median(changes)
+        """Combine the changes to float buffers, such as BatchNorm's statistics.
+
+        It is the cohort's median or, if no majority has weight, the median of those who do. Where
+        they are too few to outvote one, the cohort's median votes too. No change breaks a tie.
+        """
+        accepted = changes[weights > 0]
+        votes = changes if 2 * len(accepted) > len(changes) else accepted
+        if len(votes) < 3:
+            votes = torch.cat([votes, geometry.median(changes)[None]])
+        if len(votes) % 2 == 0:
+            votes = torch.cat([votes, torch.zeros_like(votes[:1])])
+        return geometry.median(votes)

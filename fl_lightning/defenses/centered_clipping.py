@@ -15,12 +15,12 @@ class CenteredClipping(Defense):
     """v ← v + the mean of clip(u − v, τ), where v is the last round's result.
 
     Args:
-        tau: τ.
+        tau: τ; by default the round's median distance from v.
     """
 
     stateful = ("centre",)
 
-    def __init__(self, tau: float = 2.0) -> None:
+    def __init__(self, tau: float | None = None) -> None:
         positive("defense.tau", tau)
         self.tau, self.centre = tau, torch.zeros(())
 

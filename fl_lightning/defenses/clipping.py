@@ -13,10 +13,10 @@ class Clipping(Defense):
     """The mean of the updates, each shortened to at most `limit`.
 
     Args:
-        limit: The greatest length.
+        limit: The greatest length; by default the round's median.
     """
 
-    def __init__(self, limit: float = 2.0) -> None:
+    def __init__(self, limit: float | None = None) -> None:
         positive("defense.limit", limit)
         self.limit = limit
 

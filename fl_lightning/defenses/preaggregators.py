@@ -77,13 +77,13 @@ class ARC(Tolerant, PreAggregator):
 
 
 class Clip(PreAggregator):
-    """Shortens each update to a fixed length.
+    """Shortens each update that is too long.
 
     Args:
-        limit: The greatest length.
+        limit: The greatest length; by default the round's median.
     """
 
-    def __init__(self, limit: float = 2.0) -> None:
+    def __init__(self, limit: float | None = None) -> None:
         positive("Clip's limit", limit)
         self.limit = limit
 

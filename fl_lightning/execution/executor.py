@@ -1,7 +1,7 @@
 """Runs the network for whoever needs it: clients, attackers and the server."""
 
 from collections.abc import Sequence
-from copy import copy, deepcopy
+from copy import copy
 from functools import cached_property
 from typing import Self
 
@@ -14,10 +14,10 @@ from fl_lightning.data.samples import Batch, Samples
 from fl_lightning.errors import UserError
 from fl_lightning.execution.batched import BatchedTrainer, Unbatchable
 from fl_lightning.execution.chunks import chunks
-from fl_lightning.execution.lowering import lowered
+from fl_lightning.execution.lowering import lower
 from fl_lightning.execution.ranks import Ranks
 from fl_lightning.execution.serial import Job, SerialTrainer
-from fl_lightning.layout import Layout
+from fl_lightning.layout import Layout, copy_sharing, fixed_tensors, frozen_parameters
 
 
 class Executor:
@@ -40,7 +40,9 @@ class Executor:
     ) -> None:
         self.client, self.example, self.batched = client, example, batched
         self.ranks, self.layout = ranks or Ranks(), Layout(network)
-        self.network, self.device = deepcopy(network).eval(), example[0].device
+        self.network = copy_sharing(network, frozen_parameters(network)).eval()
+        self.device = example[0].device
+        self._fixed = fixed_tensors(self.network, self.layout)
         try:
             with torch.no_grad():
                 self.outputs = self.network(example[0][:2]).shape[-1]
@@ -51,8 +53,18 @@ class Executor:
             ) from error
         self.fast = self._fastest() if batched else self.network
 
+    def copy(self, network: nn.Module) -> nn.Module:
+        """A copy of `self.network` or `self.fast` that goes on sharing their fixed tensors."""
+        return copy_sharing(network, fixed_tensors(network, self.layout).values())
+
+    def follow(self, network: nn.Module) -> None:
+        """Take over the global model's fixed tensors, which its owner may have loaded anew."""
+        for name, tensor in fixed_tensors(network, self.layout).items():
+            if name in self._fixed and tensor.data_ptr() != self._fixed[name].data_ptr():
+                self._fixed[name].copy_(tensor)
+
     def _fastest(self) -> nn.Module:
-        fast = lowered(self.network)
+        fast = lower(self.copy(self.network))
         try:
             with torch.no_grad():
                 fast(self.example[0][[0, 0]])
@@ -64,7 +76,7 @@ class Executor:
     def trainer(self) -> BatchedTrainer | SerialTrainer:
         if self.batched:
             try:
-                return BatchedTrainer(self.client, deepcopy(self.fast), self.layout, self.example)
+                return BatchedTrainer(self.client, self.copy(self.fast), self.layout, self.example)
             except Unbatchable:
                 pass
         return SerialTrainer(self.client, self.network, self.layout)

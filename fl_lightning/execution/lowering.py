@@ -6,7 +6,6 @@ shape but lie in memory with the batch dimension last, so that every copy moves 
 and every gradient comes out in the layout that the next step wants.
 """
 
-from copy import deepcopy
 from functools import cache
 
 import numpy as np
@@ -18,9 +17,8 @@ from torch.nn.functional import pad
 _POINTS = (0.0, 1.0, -1.0, 2.0, -2.0, 0.5)
 
 
-def lowered(network: nn.Module) -> nn.Module:
-    """A copy of the network with the same tensors' names and results, and faster convolutions."""
-    network = deepcopy(network)
+def lower(network: nn.Module) -> nn.Module:
+    """Give the network faster convolutions, in place. Its tensors and results stay the same."""
     for module in network.modules():
         if type(module) is nn.Conv2d and _is_plain(module):
             module.__class__ = _LoweredConv2d

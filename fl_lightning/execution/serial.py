@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from fl_lightning.client import Client
 from fl_lightning.data.samples import Batch
 from fl_lightning.errors import UserError
-from fl_lightning.layout import Layout
+from fl_lightning.layout import Layout, copy_sharing, frozen_parameters
 from fl_lightning.seeding import seeded
 
 
@@ -37,8 +37,10 @@ class SerialTrainer:
     capacity = 1
 
     def __init__(self, client: Client, network: nn.Module, layout: Layout) -> None:
-        self.client, self.layout = worker(client, deepcopy(network)), layout
-        self._buffers = [buffer.clone() for buffer in self.client.buffers()]
+        self.client = worker(client, copy_sharing(network, frozen_parameters(network)))
+        self.layout = layout
+        self._starts = {name: buffer.clone() for name, buffer in self.client.named_buffers()}
+        self._starts |= dict(network.named_buffers("network"))
 
     def __call__(self, theta: Tensor, jobs: Sequence[Job]) -> Tensor:
         """The model that each job ends with."""
@@ -46,8 +48,8 @@ class SerialTrainer:
 
     def _visit(self, theta: Tensor, job: Job) -> Tensor:
         client = self.client
-        for buffer, start in zip(client.buffers(), self._buffers, strict=True):
-            buffer.copy_(start)
+        for name, buffer in client.named_buffers():
+            buffer.copy_(self._starts[name])
         self.layout.load(client.network, theta)
         with seeded(job.seed, "visit"):
             optimizer: object = client.configure_optimizers()

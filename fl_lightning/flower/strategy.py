@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from copy import deepcopy
+from dataclasses import replace
 from logging import WARNING
 from pathlib import Path
 from typing import Any
@@ -19,9 +20,8 @@ from fl_lightning.defenses import Defense, Round, Server
 from fl_lightning.errors import within
 from fl_lightning.execution import Executor
 from fl_lightning.flower import replies as untrusted
-from fl_lightning.layout import applied
-from fl_lightning.migration import FILE_FORMAT_KEY
-from fl_lightning.seeding import derive, seeded
+from fl_lightning.guard import PROBE_SAMPLES, Adoption, ModelGuard
+from fl_lightning.seeding import derive, generator, seeded
 
 _MOST_WEIGHT = 2  # times that of a client with the usual number of samples
 
@@ -68,6 +68,7 @@ class Defended(FedAvg):
         self.defense, self.network, self.cohort = defense, deepcopy(network), cohort
         self.examples, self.max_examples = examples, max_examples or 100 * examples
         self.seed, self.rounds = seed, 0
+        self.skipped_rounds = 0
         self.weights: dict[int, float] = {}
         self.refused: dict[int, str] = {}
         self._asked: list[int] = []
@@ -76,13 +77,16 @@ class Defended(FedAvg):
             raise UserError("Defended needs a holdout or, without server data, an input_shape")
         if holdout is not None and not 0 < len(holdout[0]) == len(holdout[1]):
             raise UserError("holdout must be inputs and as many labels")
-        inputs, labels = holdout or (torch.zeros(2, *input_shape or ()), torch.zeros(2))
+        inputs, labels = holdout or _noise(input_shape or ())
         samples = Samples(inputs, labels.long()).to(device)
         with seeded(seed, "setup"), torch.enable_grad():
             executor = Executor(self.network, client, samples[: client.batch_size].batch())
             own = samples if holdout else samples[:0]
-            defense.setup(Server(executor, own, cohort, client.steps_on(examples), seed))
+            server = Server(executor, own, cohort, client.steps_on(examples), seed)
+            defense.setup(server)
+        self._executor = executor
         self._layout = executor.layout
+        self._guard = ModelGuard(server)
 
     @property
     def arrays(self) -> ArrayRecord:
@@ -96,19 +100,23 @@ class Defended(FedAvg):
             self.network.load_state_dict(arrays.to_torch_state_dict())
         except RuntimeError as error:
             raise UserError(f"initial_arrays is not the network's state dict: {error}") from error
+        self._executor.follow(self.network)
         connected = max(len(list(grid.get_node_ids())), self.min_available_nodes)
         self.min_train_nodes = min(self.cohort, connected)
         messages = list(super().configure_train(server_round, arrays, config, grid))
         self._asked = sorted(message.metadata.dst_node_id for message in messages)
         return messages
 
-    def _read(self, reply: Message | None) -> tuple[Tensor, int]:
-        """A reply's flat model, and the samples that it weighs as."""
+    def _read(self, reply: Message | None, theta: Tensor) -> tuple[Tensor, int]:
+        """A reply's update, and the samples that it weighs as."""
         if reply is None:
             raise untrusted.Refused("it did not reply")
         model = self._layout.join(untrusted.tensors(reply, self.network.state_dict()))
+        update = model.to(theta) - theta
+        if not self._layout.possible_buffers(theta, update[None]):
+            raise untrusted.Refused("its buffers cannot be true, as with a negative variance")
         count = untrusted.sample_count(reply, self.weighted_by_key, self.max_examples)
-        return model, min(count, _MOST_WEIGHT * self.examples)
+        return update, min(count, _MOST_WEIGHT * self.examples)
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
@@ -120,22 +128,32 @@ class Defended(FedAvg):
         self.refused = {}
         for row, node in enumerate(self._asked):
             try:
-                model, sizes[row] = self._read(sent.get(node))
-                updates[row] = model.to(theta) - theta
+                updates[row], sizes[row] = self._read(sent.get(node), theta)
             except untrusted.Refused as reason:
                 self.refused[node] = str(reason)
                 log(WARNING, "node %s gets no weight: %s", node, reason)
         seed = derive(self.seed, "round", self.rounds)
         round = Round(nodes, sizes, theta, index=self.rounds, seed=seed)
-        result = self.defense.with_buffers(updates, self._layout.trainable, round)
-        self._layout.load(self.network, applied(theta, result.update))
+        result = self.defense.with_buffers(updates, self._layout, round)
+        adoption = self._guard(theta, replace(result, dropped=result.dropped[: len(self._asked)]))
+        self._layout.load(self.network, adoption.model)
         self.rounds += 1
+        self._note_skip(adoption)
         shares = ~result.dropped if result.weights is None else result.weights
         shares = shares / shares.sum().clamp_min(1e-30)
         self.weights = dict(zip(self._asked, shares.tolist(), strict=False))
         accepted = [sent[node] for node, weight in self.weights.items() if weight]
         counts = {"refused": len(self.refused), "excluded": len(self._asked) - len(accepted)}
+        counts["skipped"] = int(adoption.skip is not None)
         return self.arrays, self._metrics(accepted, counts)
+
+    def _note_skip(self, adoption: Adoption) -> None:
+        if adoption.skip:
+            self.skipped_rounds += 1
+            tally = f"{self.skipped_rounds} of {self.rounds} so far"
+            log(WARNING, "round %s was skipped (%s): %s", self.rounds, tally, adoption.skip)
+        if adoption.rolled_back:
+            log(WARNING, "the global model went back to the last sound one")
 
     def aggregate_evaluate(
         self, server_round: int, replies: Iterable[Message]
@@ -152,7 +170,9 @@ class Defended(FedAvg):
         return {
             "rule": type(self.defense).__name__,
             "rounds": self.rounds,
+            "skipped_rounds": self.skipped_rounds,
             "network": self.network.state_dict(),
+            "guard": self._guard.state_dict(),
             "defense": self.defense.state_dict(),
         }
 
@@ -164,7 +184,9 @@ class Defended(FedAvg):
         except RuntimeError as error:
             raise UserError(f"the state is of another network: {error}") from error
         self.defense.load_state_dict(state["defense"])
+        self._guard.load_state_dict(state["guard"])
         self.rounds = state["rounds"]
+        self.skipped_rounds = state["skipped_rounds"]
 
     def save(self, path: str | Path) -> None:
         """Write the global model and all that the defence remembers, atomically."""
@@ -173,7 +195,13 @@ class Defended(FedAvg):
     def load(self, path: str | Path) -> None:
         saved = storage.load(Path(path), "saved strategy", "strategy")
         self.load_state_dict(saved["strategy"])
-        storage.keep_old_format(Path(path), saved[FILE_FORMAT_KEY])
+        storage.keep_old_format(Path(path), saved[storage.STORED_FORMAT_KEY])
+
+
+def _noise(input_shape: tuple[int, ...]) -> Batch:
+    """Inputs to try a model on, for a server without data."""
+    inputs = torch.randn(PROBE_SAMPLES, *input_shape, generator=generator("probe"))
+    return inputs, torch.zeros(PROBE_SAMPLES)
 
 
 def _by_node(replies: Iterable[Message]) -> dict[int, Message]:

@@ -78,7 +78,7 @@ class RLAttack(Attack):
         )
         size = len(observation(executor, theta, 0, cohort)["observation"])
         self.learner = TD3(size, self.crafting.actions, self.settings, seed)
-        if self.policy:
+        if self.policy and not federation.resumed:
             self.learner.load_policy(self.policy, "attack")
 
     def observe(self, theta: Tensor, index: int) -> None:

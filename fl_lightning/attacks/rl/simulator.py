@@ -103,8 +103,8 @@ class Simulator(RoundEnv):
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
         world, theta, plan, before = self._world, self._theta, self._plan, self._loss
         self._puppet.action = tensordict["action"]
-        updates = world.poison(theta, plan, world.train(theta, plan))
-        self._theta = world.apply(theta, world.aggregate(theta, plan, updates))
+        _, adoption = world.run_round(theta, plan)
+        self._theta = adoption.model
         self._loss = self._measure(self._theta)
         following = self._draw(plan.index + 1)["observation"]
         reward = 10 * (self._loss - before)  # about the size that the critics start at

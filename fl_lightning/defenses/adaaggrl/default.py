@@ -87,7 +87,7 @@ class AdaAggRL(AgentDefense):
     def setup(self, server: Server) -> None:
         super().setup(server)
         self.agent = Agent(weighting.OBSERVATIONS, weighting.ACTIONS, SETTINGS, server.seed)
-        if self.action in ("learning", "frozen"):
+        if self.action in ("learning", "frozen") and not server.resumed:
             self.agent.learner.load_policy(self.policy, "defense", "agent")
         self.prior = deepcopy(self.agent.learner.actor.module)
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from copy import deepcopy
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -41,20 +42,30 @@ class HoldoutFeatures(Features):
         self.steps = steps
 
     def setup(self, server: Server) -> None:
+        self._server = server
+        if server.executor.example[0].is_floating_point():
+            self._last_layer = last_linear(server.executor.network)
+
+    @cached_property
+    @torch.inference_mode(False)
+    @torch.enable_grad()
+    def network(self) -> nn.Module:
+        """Trained at first use, when any frozen weights have been loaded."""
+        server = self._server
         executor = server.executor
         if not executor.example[0].is_floating_point():
-            self.network: nn.Module = _MeanOverPositions()
-            return
-        self.network = deepcopy(executor.fast)
+            return _MeanOverPositions()
+        network = deepcopy(executor.fast)
         if len(server.holdout):
             plain = Client(executor.client.lr, executor.client.batch_size)
             draw = generator(server.seed, "features")
             job = Job(server.holdout.draw(self.steps, plain.batch_size, draw), server.seed)
-            theta = executor.layout.flatten(self.network)
+            theta = executor.layout.flatten(network)
             executor.layout.load(
-                self.network, theta + executor.with_client(plain).train(theta, [job])[0]
+                network, theta + executor.with_client(plain).train(theta, [job])[0]
             )
-        self.network.get_submodule(last_linear(self.network)).register_forward_pre_hook(self._note)
+        network.get_submodule(self._last_layer).register_forward_pre_hook(self._note)
+        return network
 
     def _note(self, layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         self._seen = inputs[0]

@@ -1,14 +1,13 @@
 """Gradient inversion: Geiping et al., NeurIPS 2020."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cosine_similarity, cross_entropy
 
 from fl_lightning import geometry
 from fl_lightning.data.samples import Pixels
@@ -19,6 +18,7 @@ from fl_lightning.execution.graphs import Graphed
 from fl_lightning.seeding import generator
 
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8  # Adam's usual
+_REVERSED = -0.8  # a cosine
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,10 @@ class Inverter:
     and its rate falls tenfold after 3/8, 5/8 and 7/8 of the steps. Images start from zero and
     stay in the pixel range. For text the embedding table is bypassed and embeddings are fitted.
     Parameters that the logits do not depend on are left out of the match.
+
+    A linear layer's weights get the same gradient from a sample and an error as from their
+    negatives, so the fit has a local minimum there. Only the biases tell the two apart. After a
+    quarter of the steps, a fit whose biases point the wrong way is negated.
     """
 
     def __init__(
@@ -56,7 +60,7 @@ class Inverter:
         self.executor, self.layout, self.steps, self.lr = executor, executor.layout, steps, lr
         self.range = pixels and (pixels.black, pixels.white)
         self.tv = tv if pixels else 0
-        self.network = deepcopy(executor.fast)
+        self.network = executor.copy(executor.fast)
         inputs = executor.example[0]
         self.start = inputs.new_zeros(samples, *inputs.shape[1:])
         if not inputs.is_floating_point():
@@ -115,7 +119,9 @@ class Inverter:
         """Improve `inputs` and `logits` in place. Adam is written out for CUDA graphs."""
         moments = [(torch.zeros_like(part), torch.zeros_like(part)) for part in (inputs, logits)]
         for step in range(1, self.steps + 1):
-            cosine, by_inputs, by_logits = self._slopes(models, directions, inputs, logits)
+            cosine, by_inputs, by_logits, bias_cosine = self._slopes(
+                models, directions, inputs, logits
+            )
             lr = self.lr * 0.1 ** sum(8 * (step - 1) >= self.steps * mark for mark in (3, 5, 7))
             slopes = by_inputs.sign_(), by_logits
             for part, slope, (mean, square) in zip((inputs, logits), slopes, moments, strict=True):
@@ -123,6 +129,10 @@ class Inverter:
                 square.lerp_(slope.square(), 1 - _BETAS[1])
                 scale = (square / (1 - _BETAS[1] ** step)).sqrt_().add_(_EPSILON)
                 part.addcdiv_(mean, scale, value=-lr / (1 - _BETAS[0] ** step))
+            if step == self.steps // 4:
+                signs = torch.where(bias_cosine < _REVERSED, -1, 1)
+                for part in (inputs, logits, *(mean for mean, _ in moments)):
+                    part.mul_(_by_row(signs, part))
             if self.range:
                 inputs.clamp_(*self.range)
         cosines.copy_(cosine)
@@ -130,8 +140,9 @@ class Inverter:
     @torch.enable_grad()
     def _slopes(
         self, models: Tensor, directions: Tensor, inputs: Tensor, logits: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The cosines, and the objective's gradients by the inputs and by the logits."""
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The cosines, the objective's gradients by the inputs and by the logits, and the cosines
+        over the biases alone."""
         views, targets = self.layout.views(models), self.layout.views(directions)
         tensors = {
             name: views[name].detach().requires_grad_(name in targets) for name in self.names
@@ -151,6 +162,10 @@ class Inverter:
         # bracket, and dividing after, spares several passes over every parameter.
         with torch.no_grad():
             along = _total([(g * t).flatten(1).sum(1) for g, t in pairs])
+            bias_cosine = torch.zeros_like(along)
+            if biases := [pair for pair in pairs if pair[0].dim() == 2]:
+                ours, wanted = (torch.cat(side, 1) for side in zip(*biases, strict=True))
+                bias_cosine = cosine_similarity(ours, wanted)
             squares = _total([g.flatten(1).norm(dim=1).square() for g, _ in pairs])
             reach = _total([t.flatten(1).norm(dim=1).square() for _, t in pairs])
             scale, slope = (
@@ -166,7 +181,7 @@ class Inverter:
         cosine, by_inputs, by_logits = (
             part.nan_to_num(0, 0, 0) for part in (along * scale, by_inputs, by_logits)
         )
-        return cosine, by_inputs, by_logits
+        return cosine, by_inputs, by_logits, bias_cosine
 
     def _loss(self, tensors: dict[str, Tensor], inputs: Tensor, logits: Tensor) -> Tensor:
         return cross_entropy(functional_call(self.network, tensors, inputs), logits.softmax(-1))

@@ -69,7 +69,7 @@ class AdaAggRLPaper(AgentDefense):
         super().setup(server)
         cues = len(self.cue_names)
         self.agent = Agent(server.cohort * cues, cues + 1, self.settings, server.seed)
-        if self.policy:
+        if self.policy and not server.resumed:
             self.agent.learner.load_policy(self.policy, "defense", "agent")
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
