@@ -4,17 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.strategies import DDPStrategy, StrategyRegistry
-
-
-class UnwrappedDDP(DDPStrategy):
-    """DDP's processes without its wrapper, which would average the clients' gradients."""
-
-    def configure_ddp(self) -> None:
-        pass
-
-
-StrategyRegistry.register("ddp", UnwrappedDDP, override=True)
 
 
 def balanced(costs: Sequence[int], ranks: int) -> list[int]:

@@ -9,21 +9,21 @@ from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 
-from fl_lightning import UserError, storage
+from fl_lightning import folders, storage
+from fl_lightning.errors import UserError
 from fl_lightning.record import Record
+from fl_lightning.tally import Tally
 
 from .stop import GracefulStop
-from .summary import Tally, describe
+from .summary import describe, summarize
 from .table import Row, Table
-
-_OWN_FILES = ("config.yaml", "metrics.csv", "clients.csv", "summary.json", "checkpoints")
 
 
 class RunFolder(Callback):
     """Writes `config.yaml`, `metrics.csv`, `clients.csv` and `summary.json` on rank 0.
 
     The folder is the Trainer's `default_root_dir`. One that holds a run is refused, unless the
-    Trainer resumes from that run's last checkpoint.
+    Trainer resumes from that run's last checkpoint. So is one with other files of these names.
 
     Args:
         config: The run's settings as YAML, for `config.yaml` and the checkpoints.
@@ -45,13 +45,16 @@ class RunFolder(Callback):
         if problem := trainer.strategy.broadcast(problem):
             raise UserError(problem)
         if trainer.is_global_zero:
-            storage.write_text(self.folder / "config.yaml", self.config)
-            source = checkpoint and folder_of(checkpoint)
-            self.metrics, self.clients = (
-                Table(self.folder / name, source and source / name, pl_module.rounds)
-                for name in ("metrics.csv", "clients.csv")
-            )
-            (self.folder / "summary.json").unlink(missing_ok=True)
+            source = checkpoint and folders.folder_of(checkpoint, self.config)
+            self.metrics = self._table(folders.METRICS, source, pl_module.rounds)
+            self.clients = self._table(folders.CLIENTS, source, pl_module.rounds)
+            storage.write_text(self.folder / folders.CONFIG, self.config)
+            (self.folder / folders.SUMMARY).unlink(missing_ok=True)
+
+    def _table(self, name: str, source: Path | None, rounds: int) -> Table:
+        """With the rows that the run wrote in the folder `source`."""
+        earlier = source / name if source and folders.written_by_a_run(source / name) else None
+        return Table(self.folder / name, earlier, rounds)
 
     def _claim(self, checkpoint: Path | None) -> str | None:
         """Lock the folder, or say why it cannot be had."""
@@ -59,20 +62,21 @@ class RunFolder(Callback):
             self._lock = storage.lock(self.folder)
         except UserError as error:
             return str(error)
-        last = self.folder / "checkpoints" / "last.ckpt"
-        going_on = checkpoint and checkpoint.resolve() == last.resolve()
-        if not (going_on or self._false_start()) and any(
-            (self.folder / name).exists() for name in _OWN_FILES
-        ):
-            resume = f", or resume it with --ckpt_path {last}" if last.exists() else ""
-            return f"{self.folder} already holds a run. Choose another --out{resume}"
+        folder = self.folder
+        if checkpoint and folders.home_of(checkpoint, self.config) == folder.resolve():
+            return None
+        foreign = folders.foreign_files(folder, self.config)
+        # A run writes its tables first, so a config without them is a copy of the user's.
+        if not (folders.has_settings(folder, self.config) or (folder / folders.METRICS).exists()):
+            foreign.append(folder / folders.CONFIG)
+        if folders.has_saved(folder) and not foreign:
+            last = storage.last_checkpoint(folder)
+            resume = f", or resume it with --ckpt_path {shlex.quote(str(last))}" * last.exists()
+            return f"{folder} already holds a run. Choose another --out{resume}"
+        if foreign:
+            return f"{foreign[0]} is not this run's and would be overwritten. Choose another --out"
+        folders.clear_failed_start(folder, self.config)
         return None
-
-    def _false_start(self) -> bool:
-        """Whether this very run was killed here before it had saved anything."""
-        config, saved = self.folder / "config.yaml", ("summary.json", "checkpoints/*.ckpt")
-        same = bool(self.config) and config.is_file() and config.read_text() == self.config
-        return same and not any(any(self.folder.glob(pattern)) for pattern in saved)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._started = time.perf_counter()
@@ -89,8 +93,8 @@ class RunFolder(Callback):
         if trainer.is_global_zero:
             stops = [c for c in trainer.callbacks if isinstance(c, GracefulStop)]  # type: ignore[attr-defined]
             stopped = any(stop.stopped for stop in stops) and pl_module.rounds != trainer.max_epochs
-            summary = self.tally.summary(pl_module) | {"interrupted": stopped}
-            storage.write_text(self.folder / "summary.json", json.dumps(summary, indent=2) + "\n")
+            summary = summarize(self.tally, pl_module) | {"interrupted": stopped}
+            storage.write_text(self.folder / folders.SUMMARY, json.dumps(summary, indent=2) + "\n")
             print(*describe(summary), f"The run is in {self.folder}. To look at it:", sep="\n")
             print(f"  tensorboard --logdir {shlex.quote(str(self.folder))}")
         self._release()
@@ -113,12 +117,6 @@ class RunFolder(Callback):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.tally.load_state_dict(state_dict)
-
-
-def folder_of(checkpoint: Path) -> Path | None:
-    """The folder of the run that wrote a checkpoint, if the checkpoint still lies in it."""
-    parent = checkpoint.resolve().parent
-    return parent.parent if parent.name == "checkpoints" else None
 
 
 def _client_row(record: Record, i: int) -> Row:

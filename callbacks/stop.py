@@ -49,7 +49,7 @@ class GracefulStop(Callback):
         self._restore()
 
     def _restore(self) -> None:
-        """The saved handlers are Lightning's. Once it has put back the process's, they are stale."""
+        """The saved handlers are Lightning's, and stale once it has put back the process's."""
         while self._handlers:
             number, handler = self._handlers.popitem()
             if signal.getsignal(number) == self._ask:

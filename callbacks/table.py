@@ -43,6 +43,4 @@ def _read(path: Path | None) -> list[dict[str, str]]:
     if path is None or not path.is_file():
         return []
     reader = csv.DictReader(io.StringIO(path.read_text(encoding="utf-8-sig")))
-    if "round" not in (reader.fieldnames or ["round"]):
-        raise UserError(f"{path} has lost its comma-separated `round` column; move it away")
     return [row for row in reader if None not in row.values() and row["round"]]

@@ -1,18 +1,21 @@
 """TensorBoard curves and pictures."""
 
 import math
-import time
+from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
-from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.event_pb2 import SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
 from torch import Tensor
-from torch.utils.tensorboard import SummaryWriter
+from torch.utils.tensorboard import summary
 from torchvision.utils import make_grid
 
 from fl_lightning.errors import within
 from fl_lightning.record import Record
+
+from .events import EventFile
 
 _GROUPS = {
     "test_accuracy": "0_test/accuracy",
@@ -22,7 +25,9 @@ _GROUPS = {
     "actor_loss": "agent/actor_loss",
     "critic_loss": "agent/critic_loss",
 }
+_SIDES = {False: "honest", True: "malicious"}
 _MOST_ROWS = 32
+_BINS = 30
 
 
 class TensorBoard(Callback):
@@ -30,68 +35,72 @@ class TensorBoard(Callback):
 
     Args:
         pictures_every: Rounds between histograms of the cues and grids of reconstructions.
+        reconstructions: Whether to write them. They show clients' data, so by default they are
+            written for the public data sets only.
     """
 
-    def __init__(self, pictures_every: int = 10) -> None:
+    def __init__(self, pictures_every: int = 10, reconstructions: bool | None = None) -> None:
         within("tensorboard.pictures_every", pictures_every, 1)
         self.pictures_every = pictures_every
-        self.writer: Any = None
+        self.reconstructions = reconstructions
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         if trainer.is_global_zero:
-            self.writer = SummaryWriter(trainer.default_root_dir, flush_secs=5)
+            self.events = EventFile(Path(trainer.default_root_dir))
             # Makes TensorBoard forget what a killed run logged after its last checkpoint.
-            start = Event(session_log=SessionLog(status=SessionLog.START))
-            self.writer.file_writer.add_event(start, pl_module.rounds + 1, time.time())
+            self.events.add(pl_module.rounds + 1, session_log=SessionLog(status=SessionLog.START))
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if self.writer is None:
+        if not trainer.is_global_zero:
             return
         record: Record = pl_module.record
-        scalars = {
-            _GROUPS.get(name, name if "/" in name else f"defense/{name}"): value
-            for name, value in record.figures().items()
-        }
-        scalars |= {f"seconds/{phase}": seconds for phase, seconds in record.seconds.items()}
-        pictures = record.round == 1 or record.round % self.pictures_every == 0
-        for name, cue in record.cues.items():
-            for group, malicious in (("honest", False), ("malicious", True)):
-                pairs = zip(cue, record.malicious, strict=True)
-                if values := [v for v, bad in pairs if bad == malicious and math.isfinite(v)]:
-                    scalars[f"cues/{name}/{group}"] = sum(values) / len(values)
-                    if pictures:
-                        tag = f"cue_histograms/{name}/{group}"
-                        self.writer.add_histogram(tag, torch.tensor(values), record.round)
-        for tag, value in scalars.items():
-            self.writer.add_scalar(tag, value, record.round)
-        if pictures and record.images is not None:
-            finite = [
-                bad for bad, gone in zip(record.malicious, record.dropped, strict=True) if not gone
-            ]
-            for group, rows in (
-                ("honest", ~torch.tensor(finite)),
-                ("malicious", torch.tensor(finite)),
-            ):
-                if rows.any():
-                    grid = _grid(record.images.cpu()[rows][:_MOST_ROWS])
-                    self.writer.add_image(f"reconstructions/{group}", grid, record.round)
+        cues = _cues_by_group(record)
+        summaries = [_scalars(record, cues)]
+        if record.round == 1 or record.round % self.pictures_every == 0:
+            for tag, values in cues.items():
+                summaries.append(
+                    summary.histogram(f"cue_histograms/{tag}", torch.tensor(values), _BINS)
+                )
+            wanted = self.reconstructions
+            if pl_module.data.dataset.public if wanted is None else wanted:
+                summaries += _reconstructions(record)
+        for contents in summaries:
+            self.events.add(record.round, summary=contents)
+        self.events.flush()
 
-    def on_save_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: Any) -> None:
-        if self.writer is not None:  # or a kill would leave a gap before the checkpoint
-            self.writer.flush()
 
-    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
-        self._close()
+def _cues_by_group(record: Record) -> dict[str, list[float]]:
+    groups: dict[str, list[float]] = {}
+    for name, cue in record.cues.items():
+        for value, malicious in zip(cue, record.malicious, strict=True):
+            if math.isfinite(value):
+                groups.setdefault(f"{name}/{_SIDES[malicious]}", []).append(value)
+    return groups
 
-    def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
-        self._close()
 
-    def _close(self) -> None:
-        if self.writer is not None:
-            self.writer.close()
-            self.writer = None
+def _scalars(record: Record, cues: dict[str, list[float]]) -> Summary:
+    scalars = {
+        _GROUPS.get(name, name if "/" in name else f"defense/{name}"): value
+        for name, value in record.figures().items()
+    }
+    scalars |= {f"seconds/{phase}": seconds for phase, seconds in record.seconds.items()}
+    scalars |= {f"cues/{tag}": sum(values) / len(values) for tag, values in cues.items()}
+    return Summary(value=[Summary.Value(tag=tag, simple_value=v) for tag, v in scalars.items()])
+
+
+def _reconstructions(record: Record) -> list[Summary]:
+    if record.images is None:
+        return []
+    malicious = torch.tensor(record.malicious)[~torch.tensor(record.dropped)]
+    groups = {side: record.images.cpu()[malicious == bad] for bad, side in _SIDES.items()}
+    return [
+        summary.image(f"reconstructions/{side}", _grid(images[:_MOST_ROWS]), dataformats="CHW")
+        for side, images in groups.items()
+        if len(images)
+    ]
 
 
 def _grid(images: Tensor) -> Tensor:
     """A row for each client, each picture stretched to full contrast."""
+    images = images if images.shape[2] == 3 else images.mean(2, keepdim=True)
     return make_grid(images.flatten(0, 1), images.shape[1], normalize=True, scale_each=True)

@@ -9,10 +9,8 @@ network:
 data:
   dataset: FashionSample
   clients: 25
-  holdout: 500
   partition: IID
 model:
-  clients_per_round: 10
   malicious_fraction: 0.2
 trainer:
   max_epochs: 50

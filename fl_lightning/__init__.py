@@ -1,8 +1,32 @@
-"""Federated learning that stays on course under poisoning attacks."""
+"""Federated learning that stays on course under poisoning attacks.
+
+The names below are imported at first use, so that a command can begin before torch has loaded.
+"""
 
 import gc
 import os
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fl_lightning.api import fit
+    from fl_lightning.client import Client
+    from fl_lightning.data import FederatedData
+    from fl_lightning.errors import UserError
+    from fl_lightning.exporting import export
+    from fl_lightning.loop import FederatedLoop
+
+__all__ = ["Client", "FederatedData", "FederatedLoop", "UserError", "export", "fit"]
+_MODULES = {
+    "Client": "client",
+    "FederatedData": "data",
+    "FederatedLoop": "loop",
+    "UserError": "errors",
+    "export": "exporting",
+    "fit": "api",
+}
 
 # In a checkout, `callbacks/` and `configs/` lie beside the package instead of inside it.
 _checkout = Path(__file__).parent.parent
@@ -11,20 +35,21 @@ if (_checkout / "pyproject.toml").is_file() and (_checkout / "callbacks").is_dir
 
 os.environ.setdefault("RL_LOGGING_LEVEL", "WARNING")
 
-# Importing torch and Lightning makes no garbage, but sets off half a second of collections.
-_collecting = gc.isenabled()
-gc.disable()
-try:
-    from fl_lightning.client import Client
-    from fl_lightning.data import FederatedData
-    from fl_lightning.errors import UserError
-    from fl_lightning.loop import FederatedLoop
 
-    # isort: split
-    from fl_lightning.api import fit
-    from fl_lightning.exporting import export
-finally:
-    if _collecting:
-        gc.enable()
+def __getattr__(name: str) -> Any:
+    module_name = f"{__name__}.{_MODULES.get(name, name)}"
+    if name.startswith("_") or find_spec(module_name) is None:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # Importing torch and Lightning makes no garbage, but sets off half a second of collections.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        module = import_module(module_name)
+    finally:
+        if collecting:
+            gc.enable()
+    return getattr(module, name) if name in _MODULES else module
 
-__all__ = ["Client", "FederatedData", "FederatedLoop", "UserError", "export", "fit"]
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,11 +1,13 @@
 """`alternate`: the paper's turns of attacker and defender training."""
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 
+from fl_lightning.experiment import Experiment
+from fl_lightning.settings import Settings, options_from_argv
 
-def alternate(args: list[str], fit: Callable[[list[str]], object]) -> None:
+
+def alternate(args: list[str]) -> None:
     """Run five fits in one folder, each starting from the policies of those before it."""
     parser = argparse.ArgumentParser(
         prog="fl-lightning alternate",
@@ -35,6 +37,7 @@ def alternate(args: list[str], fit: Callable[[list[str]], object]) -> None:
         seed = own.seed_everything + (name == names[-1])
         start = f"--ckpt_path={checkpoint}" if checkpoint.exists() else f"--out={own.out / name}"
         print(f"Stage {name}")
-        if not fit(["fit", *common, *options, f"--seed_everything={seed}", start]):
+        argv = [*common, *options, f"--seed_everything={seed}", start]
+        if Experiment(Settings.resolve(options_from_argv(argv))).fit().should_stop:
             print("Call alternate again to go on.")
             return

@@ -1,6 +1,5 @@
 """`fit`, for scripts and notebooks."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +7,10 @@ from typing import Any
 
 from torch import nn
 
-from fl_lightning.arguments import words_for
-from fl_lightning.execution.tuning import tune_process
-from fl_lightning.fitting import Fitting
-from fl_lightning.mistakes import unwrapped
+from fl_lightning import folders, storage
+from fl_lightning.experiment import Experiment
+from fl_lightning.process import running
+from fl_lightning.settings import Settings, options_from_mapping
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Run:
 
     @property
     def checkpoint(self) -> Path:
-        return self.folder / "checkpoints" / "last.ckpt"
+        return storage.last_checkpoint(self.folder)
 
 
 def fit(
@@ -39,9 +38,12 @@ def fit(
         settings: Options by their dotted names. A class may be given as itself.
         more: Options without a dot, such as `defense`, `out` and `ckpt_path`.
     """
-    tune_process()
-    with unwrapped():
-        done = Fitting(["fit", *words_for({"config": config, **(settings or {}), **more})])
-    folder = Path(done.trainer.default_root_dir)
-    done.trainer.strategy.barrier()  # rank 0 writes the summary
-    return Run(folder, json.loads((folder / "summary.json").read_text()), done.model.trained.eval())
+    options = options_from_mapping({"config": config, **(settings or {}), **more})
+    with running():
+        experiment = Experiment(Settings.resolve(options))
+        trainer = experiment.fit()
+        folder = Path(trainer.default_root_dir)
+        # Rank 0 alone has chosen and written the folder.
+        summary = folders.read_summary(folder) if trainer.is_global_zero else {}
+        folder, summary = trainer.strategy.broadcast((folder, summary))
+    return Run(folder, summary, experiment.loop.trained.eval())

@@ -1,6 +1,6 @@
 """A client's local training."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from lightning.pytorch import LightningModule
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from fl_lightning.data.samples import Batch, Samples
-from fl_lightning.errors import positive, within
+from fl_lightning.errors import UserError, positive, within
 
 
 class Client(LightningModule):
@@ -22,12 +22,20 @@ class Client(LightningModule):
         batch_size: Samples a step; a shard's last batch may be smaller.
         epochs: Passes over the shard each visit.
         steps: The most steps a visit, if the passes are to be cut short.
+        gradient_clip_val: The limit on each step's gradient, if any.
+        gradient_clip_algorithm: Whether that limits the gradient's `norm` or each `value`.
     """
 
     network: nn.Module
 
     def __init__(
-        self, lr: float = 0.05, batch_size: int = 64, epochs: int = 1, steps: int | None = None
+        self,
+        lr: float = 0.05,
+        batch_size: int = 64,
+        epochs: int = 1,
+        steps: int | None = None,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: Literal["norm", "value"] = "norm",
     ) -> None:
         super().__init__()
         positive("client.lr", lr)
@@ -35,6 +43,28 @@ class Client(LightningModule):
         within("client.epochs", epochs, 1)
         within("client.steps", 1 if steps is None else steps, 1)
         self.lr, self.batch_size, self.epochs, self.steps = lr, batch_size, epochs, steps
+        self.clip_gradients_at(gradient_clip_val, gradient_clip_algorithm)
+
+    def clip_gradients_at(self, limit: float | None, algorithm: str) -> None:
+        """As for a Trainer, a limit of 0 is none."""
+        within("gradient_clip_val", limit or 0, 0)
+        if algorithm not in ("norm", "value"):
+            raise UserError(f"gradient_clip_algorithm is {algorithm}, but must be norm or value")
+        self.gradient_clip_val = limit
+        self.gradient_clip_algorithm = algorithm
+
+    def clip(self, gradients: list[Tensor]) -> None:
+        """Limit gradients `[clients, ...]` in place, each client's by themselves."""
+        if not (limit := self.gradient_clip_val):
+            return
+        if self.gradient_clip_algorithm == "value":
+            for gradient in gradients:
+                gradient.clamp_(-limit, limit)
+            return
+        norms = torch.stack([g.reshape(len(g), -1).norm(dim=1) for g in gradients]).norm(dim=0)
+        factors = (limit / norms).clamp_max(1)
+        for gradient in gradients:
+            gradient.mul_(factors.view(-1, *[1] * (gradient.dim() - 1)))
 
     def extend(self, network: nn.Module, example: Batch) -> nn.Module:
         """The network to federate. Override it to add trainable parts of the client's own."""

@@ -7,6 +7,7 @@ import torch
 from fl_lightning.errors import UserError, within
 from fl_lightning.seeding import derive, generator
 
+USUAL_COHORT = 10
 MOST_A_ROUND = 20_000  # most rules compare every pair of updates
 
 
@@ -47,6 +48,26 @@ class Cohorts:
             fewest = max(0, self.clients_per_round - (self.clients - attackers))
             most = min(attackers, self.clients_per_round)
             within("model.attackers_per_round", self.attackers_per_round, fewest, most)
+
+    def check_attack(self, rounds: int | None, quiet_rounds: int) -> None:
+        """Refuse an attack that is asked for and can never happen. A 0 asks for none."""
+        if 0 in (self.malicious_fraction, self.attackers_per_round, self.attack_probability):
+            return
+        if not len(self.attackers()):
+            raise UserError(
+                f"model.malicious_fraction is {self.malicious_fraction}, which makes none of "
+                f"{self.clients} clients an attacker; set it to {1 / self.clients:.2g} for one"
+            )
+        starts = {
+            "model.attack_start is": self.attack_start,
+            "the attack watches for": quiet_rounds,
+        }
+        for cause, start in starts.items():
+            if rounds is not None and 0 <= rounds <= start and start:
+                raise UserError(
+                    f"{cause} {start} rounds and trainer.max_epochs is {rounds}, so the attack "
+                    "would never begin"
+                )
 
     def attackers(self) -> torch.Tensor:
         """The clients that the attacker controls."""

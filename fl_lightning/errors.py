@@ -16,11 +16,11 @@ def within(name: str, value: float, low: float, high: float = math.inf) -> None:
         raise UserError(f"{name} is {value}, but must be {bounds}")
 
 
-def suggestion(word: str, names: Iterable[str]) -> str:
+def suggestion(word: str, names: Iterable[str], prefix: str = "") -> str:
     """The end of a message that offers the nearest name, if one is near."""
     by_lower = {name.lower(): name for name in names}
     nearest = get_close_matches(word.lower(), by_lower, 1)
-    return f"; did you mean {by_lower[nearest[0]]}?" if nearest else ""
+    return f"; did you mean {prefix}{by_lower[nearest[0]]}?" if nearest else ""
 
 
 def positive(name: str, value: float | None) -> None:

@@ -46,9 +46,14 @@ class Federation:
 
     def draw(self, index: int) -> Plan:
         self.stopwatch = Stopwatch()
-        return self.cohorts.draw(
-            index, self.attack is not None and index >= self.attack.quiet_rounds
-        )
+        return self.cohorts.draw(index, self._may_strike(index))
+
+    def _may_strike(self, index: int) -> bool:
+        return self.attack is not None and index >= self.attack.quiet_rounds
+
+    def strikes_within(self, rounds: int) -> bool:
+        """Whether any client attacks in the first rounds."""
+        return any(any(self.cohorts.draw(i, self._may_strike(i)).malicious) for i in range(rounds))
 
     def run_round(self, theta: Tensor, plan: Plan) -> tuple[Aggregate, Adoption]:
         updates = self.train(theta, plan)

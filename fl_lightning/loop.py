@@ -12,7 +12,7 @@ from torchmetrics.functional.classification import multiclass_accuracy
 from fl_lightning import networks
 from fl_lightning.attacks.base import Attack
 from fl_lightning.client import Client
-from fl_lightning.cohorts import Cohorts, Plan
+from fl_lightning.cohorts import USUAL_COHORT, Cohorts, Plan
 from fl_lightning.data import FederatedData
 from fl_lightning.defenses.base import Aggregate, Defense
 from fl_lightning.errors import UserError, within
@@ -31,7 +31,7 @@ class FederatedLoop(LightningModule):
         defense: The server's aggregation rule.
         attack: What malicious clients do; None makes everybody honest.
         client: Local training; by default `Client()`.
-        clients_per_round: The size of the cohort.
+        clients_per_round: The size of the cohort; by default 10, or all clients if they are fewer.
         malicious_fraction: The share of all clients that the attacker controls.
         attackers_per_round: A fixed number of attackers a round; by default whoever is drawn.
         attack_start: Clean rounds before the attack begins.
@@ -53,7 +53,7 @@ class FederatedLoop(LightningModule):
         defense: Defense,
         attack: Attack | None = None,
         client: Client | None = None,
-        clients_per_round: int = 10,
+        clients_per_round: int | None = None,
         malicious_fraction: float = 0.2,
         attackers_per_round: int | None = None,
         attack_start: int = 0,
@@ -71,9 +71,10 @@ class FederatedLoop(LightningModule):
         self.batched, self.seed, self.rounds = batched, seed, 0
         self.evaluate_last, self.ranks = evaluate_last, Ranks()
         self._blueprints = network, client or Client()  # in a tuple, so not submodules
+        self.resumed = False  # whether a checkpoint will be loaded, where that is known
+        self._clients_per_round = clients_per_round
         self._cohorts = partial(
             Cohorts,
-            clients_per_round=clients_per_round,
             malicious_fraction=malicious_fraction,
             attackers_per_round=attackers_per_round,
             attack_start=attack_start,
@@ -87,10 +88,25 @@ class FederatedLoop(LightningModule):
         if not hasattr(self, "federation"):
             self.ranks.rank, self.ranks.count = self.trainer.global_rank, self.trainer.world_size
             self.assemble(self.trainer.datamodule, self.trainer.strategy.root_device)  # type: ignore[attr-defined]
+        if stage == "fit" and not self.resumed:
+            self.check_start(self.trainer.max_epochs)
+
+    def on_fit_start(self) -> None:
+        for note in self.data.corpus.notes:
+            self.print(note)
+
+    def check_start(self, rounds: int | None) -> None:
+        """Refuse a new run whose figures would mislead."""
+        if self.attack:
+            self.federation.cohorts.check_attack(rounds, self.attack.quiet_rounds)
+        executor = self.federation.executor
+        if type(executor.client).training_step is Client.training_step:
+            networks.require_logits(executor.network, executor.example[0])
 
     def check(self, clients: int) -> Cohorts:
         """Refuse the settings that can be judged without reading the data."""
-        cohorts = self._cohorts(clients)
+        cohort = self._clients_per_round
+        cohorts = self._cohorts(clients, min(USUAL_COHORT, clients) if cohort is None else cohort)
         self.defense.check(cohorts.clients_per_round)
         return cohorts
 
@@ -115,7 +131,13 @@ class FederatedLoop(LightningModule):
                     f"the network has {executor.outputs} outputs for {shards.classes} classes"
                 )
             self.federation = Federation(
-                executor, shards, cohorts, self.defense, self.attack, self.attack_noise
+                executor,
+                shards,
+                cohorts,
+                self.defense,
+                self.attack,
+                self.attack_noise,
+                self.resumed,
             )
             self.federation.start()
 

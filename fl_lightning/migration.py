@@ -5,7 +5,7 @@ from the package, so it stays valid when classes move. It gives an old run the s
 which it goes on as it began.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,19 +23,50 @@ _FORMAT_1_KEYS = {"threads", "client", "model", "data", "checkpoint", "tensorboa
 
 @dataclass(frozen=True)
 class Step:
-    """Two functions that change a tree in place.
+    """Functions that change a tree in place.
 
     Attributes:
-        settings: Gets a run's settings, as in `config.yaml`.
+        settings: Renames what has moved in a run's stored settings.
+        defaults: Fills in the format's defaults where they differ from the next one's.
         contents: Gets a checkpoint, a policy or a Flower strategy's state.
     """
 
     settings: Callable[[Tree], None] = lambda settings: None
+    defaults: Callable[[Tree], None] = lambda settings: None
     contents: Callable[[Tree], None] = lambda contents: None
 
 
-def _settings_of_format_1(settings: Tree) -> None:
-    settings["data"].setdefault("holdout_split", "balanced")
+def chosen_classes(tree: Any) -> Iterator[Tree]:
+    """Each `class_path` with its `init_args`, at any depth."""
+    if isinstance(tree, dict) and "class_path" in tree:
+        yield tree
+    if isinstance(tree, dict | list):
+        for branch in tree.values() if isinstance(tree, dict) else tree:
+            yield from chosen_classes(branch)
+
+
+def _defaults_of_format_1(settings: Tree) -> None:
+    by_section: dict[str, Tree] = {
+        "data": {"holdout_split": "balanced", "holdout": 500, "clients": 100},
+        "model": {"clients_per_round": 10},
+    }
+    by_class: dict[str, Tree] = {
+        "Clip": {"limit": 2.0},
+        "Clipping": {"limit": 2.0},
+        "ClippedMedian": {"limit": 2.0},
+        "CenteredClipping": {"tau": 2.0},
+        "GeometricMedian": {"steps": 3},
+    }
+    for section, defaults in by_section.items():
+        settings[section] = _filled(settings.get(section, {}), defaults)
+    for choice in chosen_classes(settings):
+        module, _, name = choice["class_path"].rpartition(".")
+        if module.startswith("fl_lightning") and name in by_class:
+            choice["init_args"] = _filled(choice.get("init_args", {}), by_class[name])
+
+
+def _filled(given: Tree, defaults: Tree) -> Tree:
+    return given | {name: value for name, value in defaults.items() if name not in given}
 
 
 def _contents_of_format_1(contents: Tree) -> None:
@@ -43,11 +74,16 @@ def _contents_of_format_1(contents: Tree) -> None:
         contents[owner]["guard"] = {"fallback": None}
     if "federation" in contents:
         contents["federation"]["holdout_split"] = "balanced"
+    if tally := contents.get("callbacks", {}).get("RunFolder"):
+        totals = tally["totals"]
+        totals["rounds"] = len(tally["seconds"])
+        unweighted_rounds = totals["rounds"] - totals.get("weighted_rounds", 0)
+        totals["all_dropped"] = min(totals.get("skipped", 0), unweighted_rounds)
     if "strategy" in contents:
         contents["strategy"]["skipped_rounds"] = 0
 
 
-STEPS = {1: Step(_settings_of_format_1, _contents_of_format_1)}
+STEPS = {1: Step(defaults=_defaults_of_format_1, contents=_contents_of_format_1)}
 FORMAT = max(STEPS) + 1
 
 
@@ -68,7 +104,14 @@ def current_settings(settings: Tree, source: object) -> Tree:
         return settings
     for step in _steps_from(settings.get(CONFIG_FORMAT_KEY, 1), source):
         step.settings(settings)
+        step.defaults(settings)
     return settings | {CONFIG_FORMAT_KEY: FORMAT}
+
+
+def fill_in_defaults(settings: Tree, version: int) -> None:
+    """Give what the settings leave open the defaults of that format."""
+    for step in _steps_from(version, "--defaults"):
+        step.defaults(settings)
 
 
 def migrate(contents: Tree, source: object) -> None:

@@ -74,6 +74,17 @@ class Raises(Defense):
         raise ZeroDivisionError
 
 
+class Greedy(Defense):
+    def aggregate(self, updates, round):
+        return torch.empty(2**60, dtype=torch.uint8)
+
+
+class Squashed(nn.Sequential):
+    def __init__(self, last_layer: str):
+        arguments = {} if last_layer == "Sigmoid" else {"dim": 1}
+        super().__init__(nn.Flatten(), nn.Linear(784, 10), getattr(nn, last_layer)(**arguments))
+
+
 class Dies(Defense):
     def aggregate(self, updates, round):
         os._exit(9)

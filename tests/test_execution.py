@@ -133,6 +133,21 @@ def test_a_client_with_three_samples_takes_one_step_on_them():
     assert torch.allclose(update, -0.05 * slope, atol=1e-6)
 
 
+@pytest.mark.parametrize("batched", [True, False])
+@pytest.mark.parametrize("algorithm", ["norm", "value"])
+def test_each_clients_gradient_is_clipped_as_torch_does_it(algorithm, batched):
+    client = Client(gradient_clip_val=0.01, gradient_clip_algorithm=algorithm)
+    loop = assembled(D.FedAvg(), client=client, batched=batched)
+    batches = [loop.test_set[start : start + 5].batch() for start in (0, 5)]
+    updates = loop.federation.executor.train(theta_of(loop), [Job([batch]) for batch in batches])
+    for update, (inputs, labels) in zip(updates, batches, strict=True):
+        network = deepcopy(loop.network)
+        nn.functional.cross_entropy(network(inputs), labels).backward()
+        getattr(nn.utils, f"clip_grad_{algorithm}_")(network.parameters(), 0.01)
+        gradient = torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
+        assert torch.allclose(update, -0.05 * gradient, atol=1e-7)
+
+
 def test_a_visit_can_be_cut_short():
     shard = assembled(D.FedAvg()).test_set
     batches = Client(batch_size=40, epochs=2, steps=4).batches(shard, torch.Generator())

@@ -87,7 +87,8 @@ def test_every_method_resumes_exactly(defense, attack):
 @pytest.mark.parametrize(("defense", "attack"), list(zip(RULES, cycle(ATTACKS))))
 def test_every_method_runs_from_the_command_line_with_its_defaults(tmp_path, defense, attack):
     options = f"--defense={defense}", f"--attack={attack}", "--model.attackers_per_round=2"
-    assert fit(tmp_path, 2, *options)["rounds"] == 2
+    quick_watch = ["--attack.watch=1", "--attack.steps=0"] * (attack == "RLAttack")
+    assert fit(tmp_path, 2, *options, *quick_watch)["rounds"] == 2
 
 
 def test_cohorts():

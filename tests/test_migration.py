@@ -75,6 +75,19 @@ def test_a_run_from_before_vetting_opens_whole_and_goes_on(tmp_path):
     assert torch.load(last(tmp_path))["federation"]["defense"]["agent"]["learner"]["steps"] == 3
 
 
+def test_a_stored_study_goes_on_with_its_own_defaults(tmp_path, capsys):
+    out = shutil.copytree(STORED / "format-1-study", tmp_path / "study")
+    (tmp_path / "s.yaml").write_text("axes: {defense: [Median, Oracle, Krum], attack: [IPM]}")
+    options = "--data.dataset=NPZ --network=MLP --network.width=8 --data.clients=10"
+    options += " --data.holdout=30 --model.clients_per_round=5 --client.batch_size=16"
+    words = "sweep", f"--config={tmp_path / 's.yaml'}", f"--out={out}", "--trainer.max_epochs=2"
+    cli.main([*words, *options.split(), data_root(out / "cells" / "Median_IPM_seed0")])
+    printed = capsys.readouterr().out
+    assert "2 finished, 0 to resume, 1 to begin" in printed
+    assert "different versions of fl_lightning" in printed
+    assert "holdout_split: balanced" in (out / "cells/Krum_IPM_seed0/config.yaml").read_text()
+
+
 def test_steps_run_in_order_from_the_stored_format(monkeypatch):
     def rename_rule(settings):
         settings["defense"]["class_path"] = f"moved.{settings['data']['holdout_split']}"
@@ -82,7 +95,9 @@ def test_steps_run_in_order_from_the_stored_format(monkeypatch):
     def add_state(contents):
         contents["federation"]["defense"]["new"] = 1
 
-    monkeypatch.setitem(migration.STEPS, migration.FORMAT, migration.Step(rename_rule, add_state))
+    monkeypatch.setitem(
+        migration.STEPS, migration.FORMAT, migration.Step(rename_rule, contents=add_state)
+    )
     monkeypatch.setattr(migration, "FORMAT", migration.FORMAT + 1)
     loaded = storage.load(last(STORED / "format-1-fedavg"), "checkpoint")
     assert yaml.safe_load(loaded["config"])["defense"]["class_path"] == "moved.balanced"

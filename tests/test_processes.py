@@ -2,9 +2,10 @@
 
 import os
 import signal
+import sys
 
 import pytest
-from helpers import fit, last, resume, rows, start, summary, wait_for_round
+from helpers import fit, last, program, resume, rows, start, summary, wait_for_round
 
 ROUNDS = 24
 OPTIONS = "--attack=EB", "--checkpoint.every=3", "--data.partition=Skew", "--client.batch_size=8"
@@ -46,3 +47,13 @@ def test_a_run_begun_on_one_rank_ends_the_same_on_two(tmp_path, unbroken):
         output, _ = process.communicate(timeout=200)
     assert process.returncode == 0, output
     assert_unbroken(tmp_path, unbroken)
+
+
+def test_ctrl_c_during_the_imports_leaves_no_traceback(tmp_path):
+    words = sys.executable, "-X", "importtime", "-m", "fl_lightning", "fit", f"--out={tmp_path}"
+    with program(*words) as process:
+        while "torch" not in process.stdout.readline():
+            assert process.poll() is None
+        process.send_signal(signal.SIGINT)
+        output, _ = process.communicate(timeout=60)
+    assert (process.returncode, "Traceback" in output) == (-signal.SIGINT, False)

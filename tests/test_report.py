@@ -22,22 +22,28 @@ ACCURACIES = {
 VISITS = "round,client,malicious,weight,S_R\n1,4,1,0,0.1\n1,5,0,1,0.5\n2,5,0,0,0.4\n2,6,0,1,0.6\n"
 
 
+def write_cell(out, name, labels, seed, metrics):
+    """Returns its entry in `study.json`."""
+    (home := out / "cells" / name).mkdir(parents=True)
+    config = {"model": {"evaluate_last": 2}, "seed_everything": seed, "attack": None}
+    (home / "config.yaml").write_text(yaml.safe_dump(config))
+    (home / "metrics.csv").write_text(metrics)
+    (home / "clients.csv").write_text(VISITS)
+    figures = {"attacker_weight_share": 0.1 * seed, "false_positive_rate": 0.25}
+    figures |= {"precision": None, "recall": 1, "seconds_per_round": 2, "rounds": 3}
+    summary = figures | {"warnings": [], "interrupted": False, "skipped_rounds": 0}
+    (home / "summary.json").write_text(json.dumps(summary))
+    return {"name": name, "labels": labels, "seed": seed}
+
+
 @pytest.fixture(scope="module")
 def reported(tmp_path_factory):
     out, cells = tmp_path_factory.mktemp("study"), []
     for place, ((defense, attack), seeds) in enumerate(ACCURACIES.items()):
         for seed, (second, third) in enumerate(seeds):
             labels = {"defense": defense} | ({"attack": attack} if attack else {})
-            cells.append({"name": f"{place}-{seed}", "labels": labels, "seed": seed})
-            (home := out / "cells" / cells[-1]["name"]).mkdir(parents=True)
-            config = {"model": {"evaluate_last": 2}, "seed_everything": seed, "attack": None}
-            (home / "config.yaml").write_text(yaml.safe_dump(config))
-            (home / "metrics.csv").write_text(f"round,test_accuracy\n1,0\n2,{second}\n3,{third}\n")
-            (home / "clients.csv").write_text(VISITS)
-            figures = {"attacker_weight_share": 0.1 * seed, "false_positive_rate": 0.25}
-            figures |= {"precision": None, "recall": 1, "seconds_per_round": 2, "rounds": 3}
-            summary = figures | {"diverged": False, "interrupted": False}
-            (home / "summary.json").write_text(json.dumps(summary))
+            metrics = f"round,test_accuracy\n1,0\n2,{second}\n3,{third}\n"
+            cells.append(write_cell(out, f"{place}-{seed}", labels, seed, metrics))
     cells.append({"name": "absent", "labels": {"defense": "Median"}, "seed": 0})
     study = {"title": NASTY, "cells": cells, "published": {"": {"Krum": {"EB": 0.123}}}}
     (out / "study.json").write_text(json.dumps(study))
@@ -65,6 +71,21 @@ def test_the_worst_case_ranks_the_defences(reported):
         ["'" + NASTY, "LMP", "84.0", "2.0", "2"],
         ["Krum", "LMP", "50.0", "36.0", "2"],
     ]
+
+
+@pytest.mark.parametrize("oracle", [{}, {"Oracle": "0.90,0.03"}])
+def test_a_backdoor_that_succeeds_ranks_last_whatever_the_accuracy(tmp_path, oracle):
+    figures = {"Open": "0.91,0.99", "Slow": "0.70,0.03", "Good": "0.89,0.04"} | oracle
+    header = "round,test_accuracy,attack_success_rate"
+    cells = [
+        write_cell(tmp_path, rule, {"defense": rule, "attack": "B"}, 0, f"{header}\n1,{row}\n")
+        for rule, row in figures.items()
+    ]
+    (tmp_path / "study.json").write_text(json.dumps({"title": "", "cells": cells, "published": {}}))
+    cli.main(["report", str(tmp_path)])
+    ranked = list(csv.DictReader(lines(tmp_path, "worst-case.csv")))
+    assert [row["Defence"] for row in ranked] == ["Good", "Slow", "Open"]
+    assert ranked[-1]["Attack success"] == "99.0"
 
 
 def test_detection(reported):

@@ -16,6 +16,7 @@ import yaml
 from helpers import HERE, SMALL, command, free_port, last, program, refusal, rows, summary
 
 from fl_lightning import cli
+from fl_lightning.defenses.adaaggrl.default import SHIPPED_POLICY
 from fl_lightning.studies.study import Study
 
 SHIPPED = sorted(file.stem for file in (HERE.parent / "configs" / "studies").glob("*.yaml"))
@@ -56,16 +57,21 @@ def test_a_study_expands_to_options_with_classes_before_their_arguments(tmp_path
         b"- {defense: [Krum], attack: [null, EB]}\r\n"
         b"- defense: {a/b: {defense: Bulyan, defense.f: 0, config: more.yaml}}\r\n"
     )
-    cells = Study.read(str(tmp_path / "s.yaml"), ["--x"]).cells
+    cells = Study.read(str(tmp_path / "s.yaml"), [("x", 1)]).cells
     mark = hashlib.sha256(b"a/b").hexdigest()[:4]
     names = ["Krum_none_seed3", "Krum_EB_seed3", f"a-b_{mark}_seed3"]
     assert [cell.name for cell in cells] == names
-    assert " ".join(cells[0].words) == (
-        "--threads=1 --defense=Krum --attack=null --defense.f=1 --client.lr=1e-3 --x "
-        "--seed_everything=3"
-    )
-    assert cells[2].words[0] == f"--config={tmp_path / 'more.yaml'}"
-    assert "--defense.f=0" in cells[2].words
+    assert cells[0].options == [
+        ("threads", 1),
+        ("defense", "Krum"),
+        ("attack", None),
+        ("defense.f", 1),
+        ("client.lr", "1e-3"),
+        ("x", 1),
+        ("seed_everything", 3),
+    ]
+    assert cells[2].options[0] == ("config", str(tmp_path / "more.yaml"))
+    assert ("defense.f", 0) in cells[2].options
 
 
 @pytest.mark.parametrize("name", SHIPPED)
@@ -85,7 +91,7 @@ def test_every_shipped_study_passes_a_dry_run(name, tmp_path, monkeypatch, capsy
         ({"axes": {"defense": []}}, "no level"),
         ({"axes": {"defense": ["Median", "Krun"]}}, "cell Krun_seed0: unknown name Krun"),
         ({"axes": {"defense": ["Krum"], "defense.f": [1, 4]}}, "cell Krum_4_seed0"),
-        ({"axes": {"network": ["CNN", "TextCNN"]}}, "width belongs to another class"),
+        ({"axes": {"network": ["CNN", "TextCNN"]}}, "unknown option network.width"),
         ({"axes": {"attack": ["Backdoor"], "attack.target": [10]}}, "attack.target is 10"),
         ({"settings": {"trainer.devices": 2}}, "--workers"),
         ({"settings": {"seed_everything": 2}}, "use `seeds`"),
@@ -116,6 +122,45 @@ def test_a_second_call_skips_what_is_finished_and_notices_changes(swept, tmp_pat
     cli.main(words(out, STUDY, "--trainer.max_epochs=13", "--only=defense=Oracle", "--dry-run"))
     assert "2 cells: 0 finished, 2 to resume" in capsys.readouterr().out
     assert saved == {file: file.stat().st_mtime_ns for file in out.rglob("last.ckpt")}
+
+
+def test_a_part_of_a_study_cannot_run_with_other_settings_than_the_rest(swept, tmp_path, capsys):
+    out = shutil.copytree(swept, tmp_path / "study")
+    wider = STUDY | {"axes": {"defense": ["AdaAggRL", "Oracle", "Krum"], "attack": ["EB"]}}
+    part = words(out, wider, "--only=defense=Krum", "--workers=1")
+    assert "client.lr 0.05, which has changed to 0.5" in refusal(capsys, *part, "--client.lr=0.5")
+    assert not list(out.glob("cells/Krum*"))
+    cli.main([*part, "--trainer.max_epochs=13", "--seeds", "0"])
+    assert "Oracle_EB_seed0</code>: has 12 of 13 rounds" in (out / "report.html").read_text()
+    assert "Gap" not in (out / "report" / "worst-case.csv").read_text()
+
+
+def test_changed_code_and_policies_are_noticed(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("my_constants.py").write_text("SCALE = 1\n")
+    Path("my_rule.py").write_text(
+        "from my_constants import SCALE\nfrom fl_lightning.defenses import AdaAggRL\n"
+        "class Rule(AdaAggRL): pass\n"
+    )
+    shutil.copy(SHIPPED_POLICY, "policy.pt")
+    study = {"settings": {"defense": "my_rule.Rule", "defense.policy": str(tmp_path / "policy.pt")}}
+    command = words(tmp_path / "study", study, "--trainer.max_epochs=1", "--workers=1")
+    cli.main(command)
+    for name in ("my_rule.py", "my_constants.py", "policy.pt"):
+        original = Path(name).read_bytes()
+        Path(name).write_bytes(original + b"\n")
+        assert f"{name.removesuffix('.py')} has changed" in refusal(capsys, *command)
+        Path(name).write_bytes(original)
+    Path("my_constants.py").write_text("SCALE = 2\n")
+    cli.main([*command, "--allow-code-change", "--seeds", "0", "1"])
+    assert "different versions of my_constants" in Path("study/report.html").read_text()
+
+
+def test_a_users_own_files_in_the_studys_folder_are_not_overwritten(tmp_path, capsys):
+    (out := tmp_path / "study").mkdir()
+    for name in ("report.html", "study.json"):
+        (out / name).write_text("{}")
+        assert f"{name} is not" in refusal(capsys, *words(out))
 
 
 def test_failed_cells_are_reported_and_the_rest_go_on(tmp_path, capsys):

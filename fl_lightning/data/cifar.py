@@ -13,6 +13,8 @@ from fl_lightning.errors import UserError
 class CIFAR10(Dataset):
     """Small colour photographs (Krizhevsky 2009)."""
 
+    public = True
+
     def needs_download(self, root: Path) -> bool:
         return not (root / datasets.CIFAR10.base_folder).is_dir()
 

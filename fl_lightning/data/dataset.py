@@ -16,6 +16,9 @@ from fl_lightning.errors import UserError
 class Dataset(ABC):
     """Reads a data set from under `--data.root`."""
 
+    public: bool = False
+    """Whether anybody may see the samples."""
+
     def needs_download(self, root: Path) -> bool:
         return False
 

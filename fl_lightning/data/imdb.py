@@ -27,6 +27,7 @@ class IMDB(Dataset):
         length: Words that a review is cut or padded to.
     """
 
+    public = True
     url = f"https://ai.stanford.edu/~amaas/data/sentiment/{_ARCHIVE}"
 
     def __init__(self, words: int = 20_000, length: int = 200) -> None:

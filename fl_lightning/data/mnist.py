@@ -19,6 +19,7 @@ from fl_lightning.errors import UserError
 class _IdxFiles(Dataset):
     """Images and labels in four IDX files under `root/<name>/raw`."""
 
+    public = True
     source: Any
     stems = ("train", "t10k")
 
@@ -117,6 +118,8 @@ class EMNIST(_IdxFiles):
 
 class FashionSample(Dataset):
     """The 8,000 training and 2,000 test images of Fashion-MNIST that ship with the package."""
+
+    public = True
 
     def read(self, root: Path) -> Corpus:
         with np.load(Path(__file__).parent / "sample" / "fashion.npz") as file:

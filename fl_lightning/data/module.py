@@ -15,6 +15,12 @@ from fl_lightning.data.samples import Corpus, Samples
 from fl_lightning.errors import UserError, within
 from fl_lightning.seeding import derive
 
+# The defaults are the paper's, as far as the data suffices for them.
+USUAL_CLIENTS = 100
+SMALLEST_SHARD = 10
+USUAL_HOLDOUT = 500
+HOLDOUT_SHARE = 0.1
+
 
 @dataclass(frozen=True)
 class Shards:
@@ -38,8 +44,10 @@ class FederatedData(LightningDataModule):
     Args:
         dataset: What to read; by default the shipped Fashion-MNIST sample.
         root: The folder that holds the data sets or receives them, or the user's own file.
-        clients: Clients in the federation, unless the data names them.
-        holdout: Training samples that the server keeps for itself.
+        clients: Clients in the federation, unless the data names them; by default 100, or as many
+            as get ten samples each.
+        holdout: Training samples that the server keeps for itself; by default 500, or a tenth of
+            them if that is fewer.
         partition: How the other samples are dealt out; by default `IID`.
         holdout_split: `natural` gives the holdout the data's own class shares, `balanced` equal
             ones.
@@ -51,16 +59,16 @@ class FederatedData(LightningDataModule):
         self,
         dataset: Dataset | None = None,
         root: str = "data",
-        clients: int = 100,
-        holdout: int = 500,
+        clients: int | None = None,
+        holdout: int | None = None,
         partition: Partition | None = None,
         holdout_split: HoldoutSplit = "natural",
     ) -> None:
         super().__init__()
-        within("data.clients", clients, 1)
-        within("data.holdout", holdout, 0)
+        within("data.clients", 1 if clients is None else clients, 1)
+        within("data.holdout", holdout or 0, 0)
         self.dataset, self.partition = dataset or FashionSample(), partition or IID()
-        self.root, self._clients, self.holdout = Path(root).expanduser(), clients, holdout
+        self.root, self._clients, self._holdout = Path(root).expanduser(), clients, holdout
         self.holdout_split = holdout_split
 
     def prepare_data(self) -> None:
@@ -73,11 +81,20 @@ class FederatedData(LightningDataModule):
             self.checksum = self.corpus.checksum()
 
     @property
+    def holdout(self) -> int:
+        if self._holdout is not None:
+            return self._holdout
+        return min(USUAL_HOLDOUT, int(HOLDOUT_SHARE * len(self.corpus.train)))
+
+    @property
     def clients(self) -> int:
-        """As many as the data names, once it is read, if it names them."""
-        if hasattr(self, "corpus") and self.corpus.owners is not None:
+        """Until the data is read, the number asked for or else the usual one."""
+        if not hasattr(self, "corpus"):
+            return self._clients or USUAL_CLIENTS
+        if self.corpus.owners is not None:
             return int(self.corpus.owners.max()) + 1
-        return self._clients
+        fitting = (len(self.corpus.train) - self.holdout) // SMALLEST_SHARD
+        return self._clients or max(1, min(USUAL_CLIENTS, fitting))
 
     def divide(self, seed: int, device: torch.device) -> Shards:
         labels, owners = self.corpus.train.labels, self.corpus.owners

@@ -91,6 +91,7 @@ class Corpus:
         classes: Their names.
         preprocessing: As plain data, how a raw sample becomes the network's input.
         owners: Each training sample's client, counted from 0, if the data names them.
+        notes: For the user: what was read, and what was left out.
     """
 
     train: Samples
@@ -98,6 +99,7 @@ class Corpus:
     classes: list[str]
     preprocessing: dict[str, Any] = field(default_factory=dict)
     owners: Tensor | None = None
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def of_images(cls, train: Batch, test: Batch, classes: list[str]) -> Self:

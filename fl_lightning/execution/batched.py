@@ -73,6 +73,9 @@ class BatchedTrainer:
         losses = vmap(self._loss)(leaves | buffers | counters, inputs, labels)
         found = torch.autograd.grad(losses.sum(), list(leaves.values()), allow_unused=True)
         gradients = {name: g for name, g in zip(leaves, found, strict=True) if g is not None}
+        if self.module.client.gradient_clip_val:
+            gradients = {name: g.clone() for name, g in gradients.items()}  # they may share memory
+            self.module.client.clip(list(gradients.values()))
         for name, buffer in buffers.items():
             tensors[name].copy_(buffer)
         for names, settings in self.groups:

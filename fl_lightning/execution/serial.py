@@ -61,5 +61,7 @@ class SerialTrainer:
             for index, batch in enumerate(job.batches):
                 optimizer.zero_grad()
                 client.training_step(batch, index).backward()
+                if client.gradient_clip_val:
+                    client.clip([p.grad[None] for p in client.parameters() if p.grad is not None])
                 optimizer.step()
         return self.layout.flatten(client.network)

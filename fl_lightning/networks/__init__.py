@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from fl_lightning import memory
 from fl_lightning.data.samples import Corpus
@@ -15,7 +15,7 @@ from fl_lightning.networks.mlp import MLP
 from fl_lightning.networks.resnet import ResNet18
 from fl_lightning.networks.textcnn import TextCNN
 
-__all__ = ["CNN", "FROM_DATA", "MLP", "ResNet18", "TextCNN", "build", "from_data"]
+__all__ = ["CNN", "FROM_DATA", "MLP", "ResNet18", "TextCNN", "build", "from_data", "require_logits"]
 
 FROM_DATA = ("num_classes", "input_shape", "vocabulary_size")
 _COPIES = 3  # of the cohort's updates that a round holds at the least
@@ -46,3 +46,17 @@ def build(factory: Callable[[], nn.Module], cohort: int, device: torch.device) -
         if "allocate memory" not in str(error) and "overflow" not in str(error):
             raise
         raise UserError("the network does not fit in memory; lower its size") from error
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def require_logits(network: nn.Module, inputs: Tensor) -> None:
+    """Cross-entropy would squash probabilities a second time, and the network hardly learn."""
+    outputs = network(inputs)
+    last_step = type(outputs.grad_fn).__name__
+    sums_to_one = outputs.min() >= 0 and (outputs.sum(-1) - 1).abs().max() < 1e-4
+    if sums_to_one or last_step.startswith("Sigmoid"):
+        raise UserError(
+            f"network {type(network).__name__} returns probabilities, but must return logits; "
+            "remove its last softmax or sigmoid"
+        )

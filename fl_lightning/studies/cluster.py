@@ -3,8 +3,6 @@
 import os
 from collections.abc import Sequence
 
-import yaml
-
 from fl_lightning import UserError
 from fl_lightning.studies.cell_run import CellRun, Interrupted
 from fl_lightning.studies.local import Outcomes
@@ -37,8 +35,7 @@ def run_on_ray(runs: Sequence[CellRun], address: str, gpus: float | None) -> Out
             retry_exceptions=[Interrupted],
         )(_run)
         waiting = {
-            task.options(num_cpus=yaml.safe_load(run.wanted.settings)["threads"]).remote(run): run
-            for run in runs
+            task.options(num_cpus=run.wanted.settings["threads"]).remote(run): run for run in runs
         }
         while waiting:
             (done,), _ = ray.wait(list(waiting))

@@ -4,7 +4,8 @@ import sys
 from argparse import ArgumentParser
 from pathlib import Path
 
-from fl_lightning import UserError
+from fl_lightning.errors import UserError
+from fl_lightning.settings import options_from_argv
 from fl_lightning.studies.cell_run import Interrupted
 from fl_lightning.studies.study import Study
 from fl_lightning.studies.sweeping import plan, sweep
@@ -23,6 +24,7 @@ def sweep_command(args: list[str]) -> None:
     add("--dry-run", action="store_true", help="Check and list the cells; run nothing.")
     add("--seeds", type=int, nargs="+", help="In place of the study's.")
     add("--only", action="append", default=[], metavar="AXIS=LEVEL,LEVEL", help="Run a part.")
+    add("--allow-code-change", action="store_true", help="Keep cells whose code has changed.")
     add("--workers", type=int, help="Local processes; by default one a GPU, or else one a core.")
     add("--ray-address", help="Run on this Ray cluster; `auto` finds a running one.")
     add("--gpus-per-cell", type=float, help="On Ray; by default 1 if the cluster has any.")
@@ -30,16 +32,26 @@ def sweep_command(args: list[str]) -> None:
     for word in options:
         if word.partition("=")[0] in ("--seed_everything", "--ckpt_path"):
             raise UserError(f"sweep does not take {word}; use --seeds and --out")
-    study = Study.read(own.config, options, own.seeds)
+    study = Study.read(own.config, options_from_argv(options), own.seeds)
     cells = study.select(own.only)
     if own.dry_run:
-        for run in plan(cells, own.out or Path("runs", "unnamed study"), download=False):
-            print(f"{run.state():9}{run.folder.name}")
+        out = own.out or Path("runs", "unnamed study")
+        planned = plan(study, cells, out, False, own.allow_code_change)
+        for cell in cells:
+            print(f"{planned[cell.name].state():9}{cell.name}")
         return
     if own.out is None:
         raise UserError("sweep needs --out, the study's folder")
     try:
-        failures = sweep(study, cells, own.out, own.workers, own.ray_address, own.gpus_per_cell)
+        failures = sweep(
+            study,
+            cells,
+            own.out,
+            own.workers,
+            own.ray_address,
+            own.gpus_per_cell,
+            own.allow_code_change,
+        )
     except (KeyboardInterrupt, Interrupted):
         print("Stopped. The same command goes on from here.", file=sys.stderr)
         raise SystemExit(130) from None
@@ -58,4 +70,5 @@ def report_command(args: list[str]) -> None:
         description="Write report.html, and its tables and plots as files under report/.",
     )
     parser.add_argument("folder", type=Path, help="Of a study, or of one run.")
-    print(f"The report is {report(parser.parse_args(args).folder)}")
+    page, alarms = report(parser.parse_args(args).folder)
+    print(*(f"Warning: {alarm}" for alarm in alarms), f"The report is {page}", sep="\n")

@@ -8,12 +8,12 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_compl
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing import active_children, get_context, parent_process
 from queue import SimpleQueue
+from typing import TYPE_CHECKING
 
-import torch
+if TYPE_CHECKING:  # a new worker imports this file, and must ignore Ctrl-C before it imports torch
+    from fl_lightning.studies.cell_run import CellRun
 
-from fl_lightning.studies.cell_run import CellRun
-
-Outcomes = Generator[tuple[CellRun, str | None], None, None]
+Outcomes = Generator[tuple["CellRun", str | None], None, None]
 
 
 def _start_worker(gpu: str | None) -> None:
@@ -30,11 +30,13 @@ def _start_worker(gpu: str | None) -> None:
 
 
 def _gpus() -> list[str]:
+    import torch
+
     count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     return visible.split(",")[:count] if visible else [str(index) for index in range(count)]
 
 
-def run_locally(runs: Sequence[CellRun], workers: int | None) -> Outcomes:
+def run_locally(runs: Sequence["CellRun"], workers: int | None) -> Outcomes:
     """Each run as it ends, and why it failed. By default a worker for each GPU, or else core.
 
     Each worker is a pool of its own, since a process that dies takes its whole pool down.
@@ -51,7 +53,7 @@ def run_locally(runs: Sequence[CellRun], workers: int | None) -> Outcomes:
     for slot in range(count):
         idle.put(slot)
 
-    def send(run: CellRun) -> tuple[CellRun, str | None]:
+    def send(run: "CellRun") -> tuple["CellRun", str | None]:
         slot = idle.get()
         try:
             return run, pools[slot].submit(run).result()

@@ -2,66 +2,67 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import torch
-import yaml
 
-from fl_lightning import FederatedData, UserError
-from fl_lightning.fitting import Fitting
-from fl_lightning.mistakes import unwrapped
+from fl_lightning.data import FederatedData
+from fl_lightning.errors import UserError
+from fl_lightning.experiment import Experiment
+from fl_lightning.migration import Tree
+from fl_lightning.process import plain_errors
+from fl_lightning.settings import Settings
+from fl_lightning.studies.fingerprint import Fingerprint, fingerprint
 from fl_lightning.studies.study import Cell
 
 
 @dataclass(frozen=True)
 class Checked:
-    """A cell's settings as YAML, and its data's checksum, unless that awaits a download."""
+    """A cell's settings, its code, and its data's checksum, unless that awaits a download."""
 
-    settings: str
+    settings: Tree
+    code: Fingerprint
     checksum: str | None
-
-
-class _Unrun(Fitting):
-    """Builds what `fit` would. The parsers take longest to make, so they are made once."""
-
-    _parsers: ClassVar[list[Any]] = []
-
-    def setup_parser(self, *args: Any, **kwargs: Any) -> None:
-        if not self._parsers:
-            super().setup_parser(*args, **kwargs)
-            self._parsers.extend([self.parser, self._subcommand_parsers])
-        self.parser, self._subcommand_parsers = self._parsers
-
-    def _run_subcommand(self, subcommand: str) -> None:
-        pass
 
 
 class Rehearsal:
     """Sets each cell up as far as its first round. Each data set is read once."""
 
-    def __init__(self, download: bool) -> None:
+    def __init__(self, download: bool, defaults: int) -> None:
         self.download = download
+        self.defaults = defaults
         self._read: dict[str, FederatedData] = {}
 
-    def __call__(self, cell: Cell) -> Checked:
+    @property
+    def notes(self) -> list[str]:
+        return [note for data in self._read.values() for note in data.corpus.notes]
+
+    def __call__(self, cell: Cell, begun: bool) -> Checked:
         try:
-            with unwrapped():
-                return self._check(_Unrun(["fit", *cell.words]))
+            with plain_errors():
+                settings = Settings.resolve([("defaults", self.defaults), *cell.options])
+                checksum = self._check(Experiment(settings), begun)
+                return Checked(settings.tree, fingerprint(settings.tree), checksum)
         except UserError as error:
             raise UserError(f"cell {cell.name}: {error}") from None
 
-    def _check(self, run: Fitting) -> Checked:
-        settings, data = yaml.safe_load(run.settings), run.datamodule
+    def _check(self, experiment: Experiment, begun: bool) -> str | None:
+        settings = experiment.settings.tree
+        data = experiment.data
         if settings["trainer"]["devices"] != 1 or settings["trainer"]["num_nodes"] != 1:
             raise UserError("a cell runs on one device; use --workers in place of trainer.devices")
+        rounds = experiment.trainer([]).max_epochs
         if data.dataset.needs_download(data.root) and not self.download:
-            run.model.check(data.clients)
-            return Checked(run.settings, None)
+            experiment.loop.check(data.clients)
+            return None
         key = json.dumps([settings["data"]["dataset"], settings["data"]["root"]])
         if key not in self._read:
             data.prepare_data()
             data.setup("fit")
             self._read[key] = data
-        data.corpus, data.checksum = self._read[key].corpus, self._read[key].checksum
-        run.model.assemble(data, torch.device("cpu"))
-        return Checked(run.settings, data.checksum)
+        data.corpus = self._read[key].corpus
+        data.checksum = self._read[key].checksum
+        experiment.loop.resumed = begun
+        experiment.loop.assemble(data, torch.device("cpu"))
+        if not begun:
+            experiment.loop.check_start(rounds)
+        return data.checksum

@@ -10,12 +10,14 @@ import matplotlib
 from jinja2 import Environment, FileSystemLoader
 
 from fl_lightning import storage
+from fl_lightning.errors import UserError
 from fl_lightning.studies import plots
 from fl_lightning.studies.client_plots import client_plots
 from fl_lightning.studies.results import Results
 from fl_lightning.studies.tables import tables
 
 _DPI = 130
+_MARK = b"#worst-case tbody"  # in the style of every version's page
 
 
 def _plots(results: Results) -> Iterator[plots.Plot]:
@@ -46,10 +48,16 @@ def _save(plot: plots.Plot, folder: Path) -> dict[str, Any]:
     }
 
 
-def report(folder: str | Path) -> Path:
-    """Write `report.html` for a study or a run, and its tables and plots under `report/`."""
+def report(folder: str | Path) -> tuple[Path, list[str]]:
+    """Write `report.html` for a study or a run, and its tables and plots under `report/`.
+
+    Returns the page, and the warnings that it opens with.
+    """
     folder = Path(folder)
     results, files = Results.read(folder), folder / "report"
+    page_file = folder / "report.html"
+    if page_file.exists() and _MARK not in page_file.read_bytes():
+        raise UserError(f"{page_file} is not a report of this package; move it away")
     made, drawn = [], []
     if not results.runs.empty:
         made = list(tables(results))
@@ -62,5 +70,5 @@ def report(folder: str | Path) -> Path:
     page = pages.get_template("report.html.jinja").render(
         results=results, runs=results.runs.to_dict("records"), tables=made, plots=drawn
     )
-    storage.write_text(folder / "report.html", page)
-    return folder / "report.html"
+    storage.write_text(page_file, page)
+    return page_file, results.alarms

@@ -8,11 +8,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
-import yaml
-
-from fl_lightning.arguments import config_file, words_for
 from fl_lightning.errors import UserError, suggestion
-from fl_lightning.spelling import respelt
+from fl_lightning.settings import Options, options_from_mapping
+from fl_lightning.settings.files import config_file, read_mapping
+from fl_lightning.settings.parser import own_class_name
 
 MOST_CELLS = 100_000
 _KINDS = {
@@ -32,7 +31,7 @@ class Cell:
 
     labels: dict[str, str]
     seed: int
-    words: list[str]
+    options: Options
 
     @property
     def name(self) -> str:
@@ -52,9 +51,9 @@ class Study:
     published: dict[str, dict[str, dict[str, float]]]
 
     @classmethod
-    def read(cls, name: str, options: list[str], seeds: list[int] | None = None) -> Self:
+    def read(cls, name: str, options: Options, seeds: list[int] | None = None) -> Self:
         """From a file or a shipped study's name. `options` go last in every cell."""
-        file = Path(config_file(name, "configs/studies"))
+        file = config_file(name, "configs/studies")
         tree = _load(file)
         seeds = seeds or _listed(tree.get("seeds", 0))
         if not seeds or any(type(seed) is not int for seed in seeds):
@@ -62,8 +61,8 @@ class Study:
         cells: dict[str, Cell] = {}
         for seed, grid in product(seeds, _listed(tree.get("axes", {}))):
             for labels, settings in _points(file, tree, grid):
-                words = [*words_for(settings), *options, f"--seed_everything={seed}"]
-                cell = Cell(labels, seed, words)
+                given = [*options_from_mapping(settings), *options, ("seed_everything", seed)]
+                cell = Cell(labels, seed, given)
                 if cells.setdefault(cell.name.lower(), cell) != cell:
                     raise UserError(f"{file}: two different cells are both named {cell.name}")
                 if len(cells) > MOST_CELLS:
@@ -85,13 +84,7 @@ class Study:
 
 
 def _load(file: Path) -> dict[str, Any]:
-    try:
-        tree = yaml.safe_load(file.read_bytes())
-    except (OSError, yaml.YAMLError) as error:
-        raise UserError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from error
-    if not isinstance(tree, dict):
-        raise UserError(f"{file} is not a study, which has the keys {', '.join(_KINDS)}")
-    tree = {str(key).lower(): value for key, value in tree.items()}
+    tree = {str(key).lower(): value for key, value in read_mapping(file).items()}
     for key, value in tree.items():
         if key not in _KINDS:
             hint = suggestion(key, _KINDS) or f"; a study has {', '.join(_KINDS)}"
@@ -103,7 +96,7 @@ def _load(file: Path) -> dict[str, Any]:
 
 def _published(file: Path, tree: dict[str, Any]) -> dict[str, dict[str, dict[str, float]]]:
     if isinstance(other := tree.get("published"), str):
-        tree = _load(Path(config_file(other, "configs/studies", file.parent)))
+        tree = _load(config_file(other, "configs/studies", file.parent))
     try:
         return {
             str(setting): {
@@ -135,7 +128,7 @@ def label(value: Any) -> str:
 def _levels(file: Path, axis: str, values: Any) -> dict[str, dict[str, Any]]:
     """A list holds values of the option that the axis is named for; a mapping names its levels."""
     if not isinstance(values, dict):
-        levels = {label(respelt(value, axis)): {axis: value} for value in _listed(values)}
+        levels = {label(own_class_name(axis, value)): {axis: value} for value in _listed(values)}
     else:
         levels = {
             label(name): value if isinstance(value, dict) else {axis: value}

@@ -8,10 +8,12 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from fl_lightning import UserError, storage
-from fl_lightning.errors import within
+from fl_lightning import folders, storage
+from fl_lightning.errors import UserError, within
+from fl_lightning.migration import FORMAT, Tree
 from fl_lightning.studies.cell_run import ERROR_FILE, CellRun
 from fl_lightning.studies.cluster import run_on_ray
+from fl_lightning.studies.fingerprint import UNKNOWN, differences, stored_fingerprint
 from fl_lightning.studies.local import run_locally
 from fl_lightning.studies.rehearsal import Rehearsal
 from fl_lightning.studies.study import Cell, Study
@@ -20,21 +22,81 @@ MANIFEST = "study.json"
 _BAR = "{desc} {n_fmt}/{total_fmt} |{bar}| {remaining} left{postfix}"
 
 
-def plan(cells: list[Cell], out: Path, download: bool) -> list[CellRun]:
-    """Check every cell, and what `out` holds of it. Nothing is written there."""
-    if (out / "config.yaml").exists():
+def read_manifest(out: Path) -> Tree:
+    """A study goes on with the defaults of the format that began it."""
+    try:
+        manifest = json.loads((out / MANIFEST).read_bytes())
+        if {"title", "cells", "published"} <= set(manifest):
+            return {"defaults": 1} | manifest
+    except (OSError, ValueError, TypeError):
+        pass
+    raise UserError(f"{out / MANIFEST} is not a study's; move it away, or choose another --out")
+
+
+def _defaults(out: Path) -> int:
+    """The format whose defaults the study has. Refuses a folder with other people's files."""
+    if (out / MANIFEST).exists():
+        return read_manifest(out)["defaults"]
+    if folders.has_saved(out):
         raise UserError(f"{out} holds a single run; choose another --out")
-    rehearse = Rehearsal(download)
-    with tqdm(cells, "checking", bar_format=_BAR, leave=False, disable=None) as bar:
-        runs = [CellRun(out.absolute() / "cells" / c.name, rehearse(c), Path.cwd()) for c in bar]
-    states = Counter(run.state() for run in runs)
+    for taken in (out / name for name in ("report.html", "report")):
+        if taken.exists():
+            raise UserError(f"{taken} is not this study's; choose another --out")
+    return FORMAT
+
+
+def _check_code(runs: list[CellRun], allow_change: bool) -> None:
+    for run in runs:
+        stored = stored_fingerprint(run.folder)
+        if changed := differences([stored, run.wanted.code]):
+            message = f"{', '.join(changed)} has changed since {run.folder} was run"
+            if not (allow_change or stored is UNKNOWN):
+                raise UserError(
+                    f"{message}. Move away the cells that this affects, choose another --out, or "
+                    "keep them with --allow-code-change"
+                )
+            print(f"Warning: {message}.")
+            return
+
+
+def plan(
+    study: Study, cells: list[Cell], out: Path, download: bool, allow_code_change: bool
+) -> dict[str, CellRun]:
+    """Check the chosen cells, and the others in `out`, which the report will compare with them.
+
+    Nothing is written.
+    """
+    homes = {cell.name: out.absolute() / "cells" / cell.name for cell in study.cells}
+    begun = {name for name, home in homes.items() if folders.has_saved(home)}
+    chosen = {cell.name for cell in cells}
+    checked = [cell for cell in study.cells if cell.name in chosen or cell.name in begun]
+    rehearse = Rehearsal(download, _defaults(out))
+    with tqdm(checked, "checking", bar_format=_BAR, leave=False, disable=None) as bar:
+        runs = {
+            c.name: CellRun(homes[c.name], rehearse(c, c.name in begun), Path.cwd()) for c in bar
+        }
+    states = {name: run.state() for name, run in runs.items()}
+    _check_code([run for name, run in runs.items() if name in begun], allow_code_change)
+    counts = Counter(states[name] for name in chosen)
     print(
-        f"{len(runs)} cells: {states['finished']} finished, {states['broken']} to resume, "
-        f"{states['new']} to begin."
+        *rehearse.notes,
+        f"{len(chosen)} cells: {counts['finished']} finished, {counts['broken']} to resume, "
+        f"{counts['new']} to begin.",
+        sep="\n",
     )
-    if unread := sum(run.wanted.checksum is None for run in runs):
+    if unread := sum(run.wanted.checksum is None for run in runs.values()):
         print(f"The data of {unread} will be downloaded; only their settings were checked.")
     return runs
+
+
+def _write_manifest(study: Study, planned: dict[str, CellRun], out: Path) -> None:
+    rounds = {name: run.wanted.settings["trainer"]["max_epochs"] for name, run in planned.items()}
+    cells = [
+        {"name": c.name, "labels": c.labels, "seed": c.seed, "max_epochs": rounds.get(c.name)}
+        for c in study.cells
+    ]
+    manifest = asdict(study) | {"cells": cells, "defaults": _defaults(out)}
+    storage.write_text(out / MANIFEST, json.dumps(manifest, indent=1))
 
 
 def sweep(
@@ -44,15 +106,16 @@ def sweep(
     workers: int | None = None,
     ray_address: str | None = None,
     gpus_per_cell: float | None = None,
+    allow_code_change: bool = False,
 ) -> dict[str, str]:
     """Take `cells` of the study to their ends. Returns why each one that failed did."""
     within("--workers", 1 if workers is None else workers, 1)
     within("--gpus-per-cell", gpus_per_cell or 0, 0, 1)
-    runs = [run for run in plan(cells, out, download=True) if run.state() != "finished"]
+    planned = plan(study, cells, out, True, allow_code_change)
+    runs = [planned[cell.name] for cell in cells if planned[cell.name].state() != "finished"]
     lock, failures = storage.lock(out), {}
     try:
-        listed = [{"name": c.name, "labels": c.labels, "seed": c.seed} for c in study.cells]
-        storage.write_text(out / MANIFEST, json.dumps(asdict(study) | {"cells": listed}, indent=1))
+        _write_manifest(study, planned, out)
         if not runs:
             return {}
         outcomes = (

@@ -46,17 +46,22 @@ def _grid(name: str, title: str, note: str, runs: pd.DataFrame, figure: str) -> 
 
 
 def _worst_cases(runs: pd.DataFrame) -> Table:
-    """By the gap to Oracle where every run has one, since settings differ in difficulty."""
+    """Accuracy counts by the gap to Oracle where every run has one, since settings differ in
+    difficulty, and else by the error rate."""
     compared = runs["gap"].notna().all()
-    means = 100 * runs.groupby(KEYS, observed=True)[["accuracy", "gap"]].mean()
-    means["harm"] = (means["gap"] if compared else -means["accuracy"]).fillna(-float("inf"))
+    figures = ["accuracy", "gap", "success", "added_success", "skipped"]
+    means = 100 * runs.groupby(KEYS, observed=True)[figures].mean()
+    means["lost"] = means["gap"] if compared else 100 - means["accuracy"]
+    means["harm"] = means[["lost", "added_success"]].max(axis=1).fillna(float("inf"))
+    means["skipped"] = means["skipped"].where(means["skipped"] > 0)
     groups = means.groupby("defense", observed=True)
     worst = means.assign(cells=groups["harm"].transform("size")).loc[groups["harm"].idxmax()]
     worst = (
         worst.sort_values("harm", kind="stable").reset_index().set_index(["defense", *KEYS[::2]])
     )
-    names = {"accuracy": "Accuracy", "gap": "Gap to Oracle", "cells": "Cells compared"}
-    note = "Each defence's worst cell, best defence first."
+    names = {"accuracy": "Accuracy", "gap": "Gap to Oracle", "success": "Attack success"}
+    names |= {"skipped": "Rounds skipped", "cells": "Cells compared"}
+    note = "Each defence's worst cell, by accuracy lost or targeted success; best defence first."
     return Table("worst-case", "Worst case", note, worst[list(names)].rename(columns=names))
 
 
