@@ -92,8 +92,8 @@ class FederatedLoop(LightningModule):
             self.check_start(self.trainer.max_epochs)
 
     def on_fit_start(self) -> None:
-        for note in self.data.corpus.notes:
-            self.print(note)
+        if self.trainer.is_global_zero and self.data.corpus.notes:
+            print(*self.data.corpus.notes, sep="\n")
 
     def check_start(self, rounds: int | None) -> None:
         """Refuse a new run whose figures would mislead."""

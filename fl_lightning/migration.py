@@ -56,6 +56,9 @@ def _defaults_of_format_1(settings: Tree) -> None:
         "ClippedMedian": {"limit": 2.0},
         "CenteredClipping": {"tau": 2.0},
         "GeometricMedian": {"steps": 3},
+        "CSV": {"numeric_names": True, "keep": "*"},
+        "NPZ": {"numeric_names": True, "channels": "none"},
+        "ImageFolder": {"numeric_names": True, "background": None, "levels": 65536, "nested": True},
     }
     for section, defaults in by_section.items():
         settings[section] = _filled(settings.get(section, {}), defaults)
@@ -63,6 +66,10 @@ def _defaults_of_format_1(settings: Tree) -> None:
         module, _, name = choice["class_path"].rpartition(".")
         if module.startswith("fl_lightning") and name in by_class:
             choice["init_args"] = _filled(choice.get("init_args", {}), by_class[name])
+    # A tab-separated file's numbers were read with a point wherever that fitted.
+    dataset = settings["data"].get("dataset") or {}
+    if "keep" in (arguments := dataset.get("init_args", {})) and arguments.get("decimal") is None:
+        arguments["decimal"] = "either"
 
 
 def _filled(given: Tree, defaults: Tree) -> Tree:

@@ -9,15 +9,17 @@ import pytest
 import torch
 from helpers import Small, Stateful, assembled, play, sample, theta_of
 from pytest import approx
+from safetensors.torch import save_file
 from torch import nn
 from torch.nn.functional import cosine_similarity, cross_entropy
 from torchrl.envs.utils import check_env_specs
+from torchvision.models import resnet18
 
-from fl_lightning import Client, FederatedData
+from fl_lightning import Client, FederatedData, UserError
 from fl_lightning import attacks as A
 from fl_lightning import defenses as D
 from fl_lightning.data import Pixels, Skew
-from fl_lightning.defenses.adaaggrl import weighting
+from fl_lightning.defenses.adaaggrl import ImageNetFeatures, weighting
 from fl_lightning.defenses.adaaggrl.bearings import Bearings
 from fl_lightning.defenses.adaaggrl.cues import History, Inverted
 from fl_lightning.defenses.adaaggrl.default import LEEWAY
@@ -313,3 +315,17 @@ def test_without_a_holdout_the_policy_is_frozen_and_still_excludes():
         assert not result.weights[plan.malicious].any()
         assert result.weights.any()
     assert loop.defense.agent.learner.updates == 0
+
+
+def test_imagenet_features_are_the_resnets_on_pictures_in_its_own_scale(tmp_path):
+    resnet = resnet18().eval()
+    save_file(resnet.state_dict(), weights := str(tmp_path / "resnet.safetensors"))
+    loop = assembled(D.AdaAggRL(features=ImageNetFeatures(weights, size=28)))
+    pictures = loop.test_set[:3]
+    mean, std = T([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1)
+    resnet.fc = nn.Identity()
+    expected = resnet((pictures.inputs / 255 - mean) / std)
+    assert torch.allclose(loop.defense.features(pictures.batch()[0]), expected, atol=1e-3)
+    assert play(loop, 1)[0][1].cues["S_cg"].isfinite().all()
+    with pytest.raises(UserError, match="cannot load"):
+        assembled(D.AdaAggRL(features=ImageNetFeatures(str(tmp_path / "absent"))))

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 import torch
-from helpers import SMALL, Small, assembled, last, play, summary, theta_of
+from helpers import SMALL, Small, assembled, assert_same, last, play, refusal, summary, theta_of
 from tensordict import TensorDict
 from test_attacks import plain_steps
 from torchrl.envs.utils import check_env_specs
@@ -14,8 +14,12 @@ from fl_lightning import FederatedData, UserError, cli
 from fl_lightning import attacks as A
 from fl_lightning import defenses as D
 from fl_lightning.attacks import Knowledge
+from fl_lightning.data import IID
 from fl_lightning.defenses.adaaggrl.agent import Agent
 from fl_lightning.defenses.adaaggrl.weighting import ACTIONS, OBSERVATIONS
+from fl_lightning.networks import MLP
+from fl_lightning.pretraining import command
+from fl_lightning.pretraining.curriculum import Course
 from fl_lightning.pretraining.recording import Scenario, record
 from fl_lightning.pretraining.replay import cost, outcome, replay
 from fl_lightning.pretraining.training import train
@@ -110,3 +114,31 @@ def test_alternation_hands_the_policies_on(tmp_path):
     wider = partial(assembled, D.Krum(), data=FederatedData(Small(), clients=15, holdout=40))
     with pytest.raises(UserError, match="no policy that fits"):
         wider(A.RLAttack(policy=str(last(stages[0]))), clients_per_round=9)
+
+
+def test_the_rl_attack_learns_to_do_more_harm_than_its_constant_action():
+    def final_loss(action):
+        settings = {"watch": 2, "samples": 300, "inversion_steps": 0, "steps": 120, "episode": 4}
+        agent = TD3Settings(hidden=(32, 32), lr=1e-3, gamma=0.5, random_steps=60)
+        attack = A.RLAttack(**settings, action=action, agent=agent)
+        data = FederatedData(Small(2000, 500), clients=15, holdout=0)
+        loop = assembled(D.FedAvg(), attack, partial(MLP, 8), data, attackers_per_round=1)
+        play(loop, 8)
+        return loop.evaluate()["test_loss"]
+
+    assert final_loss("learned") > 1.2 * final_loss("constant")
+
+
+def test_train_policy_writes_a_policy_that_a_run_starts_from(tmp_path, monkeypatch, capsys):
+    seen, unseen = ({"SignFlip": A.SignFlip}, {"Gaussian": A.Gaussian})
+    courses = {"seen": Course(IID(), 1, seen), "unseen": Course(IID(), 2, unseen)}
+    monkeypatch.setattr(command, "COURSES", courses)
+    monkeypatch.setattr(command, "UNSEEN", unseen)
+    monkeypatch.setattr(command, "FashionMNIST", partial(Small, 2000))
+    cli.main(["train-policy", f"--out={tmp_path}", "--rounds=2", "--steps=20"])
+    assert "| learned |" in capsys.readouterr().out
+    trained = torch.load(tmp_path / "policy.pt")["policy"]
+    loop = assembled(D.AdaAggRL(policy=str(tmp_path / "policy.pt")))
+    assert_same(loop.defense.agent.learner.policy(), trained)
+    assert loop.defense.agent.decide(torch.ones(OBSERVATIONS)).ne(0.5).all()
+    assert "exists" in refusal(capsys, "train-policy", f"--out={tmp_path}")

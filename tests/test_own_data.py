@@ -1,14 +1,17 @@
 """Users' CSV files, arrays and image folders."""
 
+from itertools import product
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from PIL import Image
 from pytest import approx
 
-from fl_lightning import FederatedData, UserError
+from fl_lightning import FederatedData, UserError, fit
 from fl_lightning.data import CSV, NPZ, ImageFolder, Skew
-from fl_lightning.data.own import numbered
+from fl_lightning.data.user.own import numbered
 
 CLEAN = "a,b,label\n1000.5,0.001,cat\n1002.5,0.003,dog\n"
 
@@ -34,6 +37,9 @@ def read(tmp_path, train, test="a,b,label\n1003.5,0.002,dog\n", **settings):
         CLEAN.replace("1000.5", '"1,000.5"'),
         CLEAN.replace("\n", ",\n"),
         ",a,b,label\n0,1000.5,0.001,cat\n1,1002.5,0.003,dog",
+        ",a,b,label\n98,1000.5,0.001,cat\n4,1002.5,0.003,dog",
+        '"a"\t"b"\t"label"\n"1"\t1000.5\t0.001\t"cat"\n"2"\t1002.5\t0.003\t"dog"\n',
+        CLEAN.replace("cat", "cat,").replace("dog", "dog,"),
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
@@ -61,9 +67,16 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
         (CLEAN + "1,2,Cat\n", "both 'cat' and 'Cat'"),
         (CLEAN.replace("dog", "cow"), "'dog' is in the test split only"),
         (CLEAN.replace("cat", "dog"), "two or more classes"),
-        (CLEAN + "1,2,cat\n1,2,dog\n" * 5 + "9,9,Total\n", "only one sample has the label 'Total'"),
+        (CLEAN + "9,9,Total\n", "row 4: label is 'Total', as in a row of totals"),
+        (CLEAN + "1,2,NA\n", "row 4: label is 'NA', but must not be missing.*keep"),
+        (CLEAN + "\ufeffA,B,Label\n1,2,cat\n", "row 4: label is 'Label', as in a second header"),
+        ("a\tb\tlabel\n950\t1\tcat\n1.200\t2\tdog\n", "row 3: a is '1.200', which reads two ways"),
+        (CLEAN.replace("1000.5", "2024_1"), "row 2: a is '2024_1', not a finite number"),
+        ("a,b,label\n0.5,1,2,cat\n0.7,1,2,dog\n", "column 1 has no name"),
+        (CLEAN + '1,"2,cat\n', "quotes false"),
+        (CLEAN.replace("cat", "é").encode("cp1252"), "set --data.dataset.encoding"),
         (CLEAN.replace("cat", "NaN"), "row 2: label is 'NaN'"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode("utf-16"), "not utf-8 text"),
         ("a,b,label\n", "no rows"),
     ],
 )
@@ -77,7 +90,7 @@ def test_the_settings_that_resolve_those(tmp_path):
         tmp_path,
         "id;a;b;colour;label\nx;1.000;NA;Red;10\ny;3.000;4;blue;2.0\nz;2.000;4;red;2\n",
         "label,colour,b,a\n10,green,5,2000\n",
-        **{"decimal": ",", "fill_blanks": True, "match_case": False},
+        **{"decimal": ",", "fill_blanks": True, "match_case": False, "numeric_names": True},
         **{"ignore": "ID", "categorical": ["colour"]},
     )
     assert (corpus.classes, corpus.train.labels.tolist()) == (["2", "10"], [1, 0, 0])
@@ -88,8 +101,85 @@ def test_the_settings_that_resolve_those(tmp_path):
 
 
 def test_spellings_of_one_label():
-    numbers, names = numbered(["1.0e+00", "é", "1", "e\u0301", 10.0, "2,0", "01"], "label", None)
-    assert (numbers.tolist(), names) == ([1, 4, 1, 4, 3, 2, 0], ["01", "1", "2", "10", "é"])
+    numbers, names = numbered([["1.0e+00", "é", "e\u0301", 10.0, "01"], ["1", "10"]], "label", None)
+    assert (numbers.tolist(), names) == ([1, 3, 3, 2, 0, 1, 2], ["01", "1", "10", "é"])
+
+
+@pytest.mark.parametrize("labels", [["1", "1,000"], ["250", "250.00"], ["250", "250.0"]])
+def test_labels_are_text_and_stay_apart(labels):
+    assert numbered([labels], "label", None)[1] == labels
+    assert numbered([labels], "label", None, as_numbers=True)[1] == labels[:1]
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "settings"),
+    [
+        ("t.xlsx", lambda frame, file: frame.to_excel(file, startrow=2), {}),
+        ("t.parquet", lambda frame, file: frame.to_parquet(file), {}),
+        ("t[1].csv.gz", lambda frame, file: frame.to_csv(file, index=False), {}),
+        ("t.csv", lambda f, file: f.to_csv(file, encoding="cp1252"), {"encoding": "cp1252"}),
+        (
+            "t.txt",
+            lambda f, file: f.to_csv(file, sep="\t", encoding="utf-16"),
+            {"encoding": "utf-16"},
+        ),
+    ],
+)
+def test_other_formats_give_what_csv_gives(tmp_path, name, save, settings):
+    frame = pd.DataFrame({"a": np.arange(10) / 8, "label": ["Zürich", "None"] * 5})
+    frame.to_csv(tmp_path / "clean.csv", index=False)
+    save(frame, tmp_path / name)
+    corpus = CSV(**settings).read(tmp_path / name)
+    assert corpus.classes == ["None", "Zürich"]
+    assert corpus.checksum() == CSV().read(tmp_path / "clean.csv").checksum()
+
+
+@pytest.mark.parametrize("form", ["{label}\t{text}", "{text}\t{label}"])
+@pytest.mark.parametrize("closing", ['"more', 'inch 5"'])
+def test_a_stray_quote_swallows_no_rows(tmp_path, form, closing):
+    texts = ["text", "a", '"b', "c", "d", closing, "e"]
+    labels = ["label", *"pnpnpn"]
+    lines = [form.format(label=label, text=text) for label, text in zip(labels, texts, strict=True)]
+    (file := tmp_path / "t.tsv").write_text("\n".join(lines))
+    with pytest.raises(UserError, match=r"row 3: text is .*3 more rows.*quotes false"):
+        CSV().read(file)
+    corpus = CSV(quotes=False).read(file)
+    assert len(corpus.train) + len(corpus.test) == 6
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize(
+    ("name", "step", "positives"), [("n", 1, 50), ("n", 1, 4), ("patient_id", 37, 50)]
+)
+def test_an_id_that_gives_the_label_away_is_refused(tmp_path, name, step, positives, shuffled):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({name: step * np.arange(100), "x": rng.random(100)})
+    frame["label"] = np.arange(100) < positives
+    frame.sample(frac=1, random_state=0).to_csv(file := tmp_path / "t.csv", index=False)
+    if not shuffled:
+        frame.to_csv(file, index=False)
+    with pytest.raises(UserError, match=f"{name} is .* like an ID"):
+        CSV().read(file)
+    assert CSV(ignore=name).read(file).notes[0] == "Features: x."
+    assert CSV(keep=name).read(file).notes[0] == f"Features: {name}, x."
+    frame.assign(label=rng.permutation(frame["label"])).to_csv(file, index=False)
+    assert f"Warning: {name} looks like an ID" in " ".join(CSV().read(file).notes)
+
+
+def test_a_run_says_what_it_uses_and_leaves_out(tmp_path, capsys):
+    rows = "age,text,label\n" + "1,good,a\n2,bad,b\n" * 5
+    for name, more in (("Train.csv", "3,odd,c\n"), ("Test.csv", ""), ("val.csv", "")):
+        (tmp_path / name).write_text(rows + more)
+    settings = {"data.dataset": "CSV", "data.root": tmp_path, "network": "TextCNN"}
+    run = fit(None, settings | {"trainer.max_epochs": 1}, defense="FedAvg", out=tmp_path / "run")
+    assert run.summary["data"]["test"] == 10
+    assert capsys.readouterr().out.splitlines()[:5] == [
+        "Features: text.",
+        "Classes: a (10), b (10), c (1).",
+        "Warning: only one sample has the label c.",
+        "Not used: val.csv; see --data.dataset.test.",
+        "Not used: the columns age.",
+    ]
 
 
 def test_text_with_named_labels(tmp_path):
@@ -182,6 +272,21 @@ def test_bad_arrays(tmp_path, arrays, message):
         from_arrays(tmp_path, **arrays)
 
 
+@pytest.mark.parametrize("time_first", [False, True])
+def test_sensors_with_unlike_units_get_a_scale_each(tmp_path, time_first):
+    x = np.random.default_rng(0).normal(size=(100, 3, 16)) * np.array([[0.01], [1], [50]])
+    x = x.transpose(0, 2, 1) if time_first else x + np.array([[0], [0], [1000]])
+    corpus = from_arrays(tmp_path, x=x, y=np.arange(100) % 2, x_val=x)
+    others = (0, 1, 2) if time_first else (0, 1, 3)
+    assert corpus.train.inputs.std(others, correction=0).tolist() == approx([1, 1, 1])
+    assert corpus.notes[-2] == "Not used: the arrays x_val."
+
+
+def test_grey_images_of_floats_share_one_scale(tmp_path):
+    x = np.random.default_rng(0).random((20, 6, 6)) * np.logspace(-3, 0, 6)
+    assert len(from_arrays(tmp_path, x=x, y=np.arange(20) % 2).preprocessing["std"]) == 1
+
+
 def test_a_truncated_file_of_arrays(tmp_path):
     from_arrays(tmp_path, x=IMAGES, y=LABELS)
     file = tmp_path / "data.npz"
@@ -197,3 +302,69 @@ def test_an_image_folder_without_splits(tmp_path):
     corpus = ImageFolder(2, grey=True).read(tmp_path)
     assert corpus.test.labels.tolist() == [0, 1]
     assert (corpus.train.inputs[:, 0, 0, 0] >= 5).tolist() == corpus.train.labels.tolist()
+
+
+def save_images(root, folders, image=None, suffix="png"):
+    for folder, number in product(folders, range(5)):
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        (image or Image.new("RGB", (8, 8))).save(root / folder / f"{number}.{suffix}")
+
+
+def test_folders_of_splits_are_never_taken_for_classes(tmp_path):
+    save_images(tmp_path, map("/".join, product(["Training", "Testing", "val"], ["cat", "dog"])))
+    corpus = ImageFolder().read(tmp_path)
+    assert (corpus.classes, len(corpus.train), len(corpus.test)) == (["cat", "dog"], 10, 10)
+    assert corpus.notes[-1].startswith("Not used: the folders val")
+    (tmp_path / "Training").rename(tmp_path / "seg_train")
+    with pytest.raises(UserError, match=r"data\.dataset\.train"):
+        ImageFolder().read(tmp_path)
+    assert ImageFolder(train="seg_train", test="val").read(tmp_path).classes == ["cat", "dog"]
+
+
+def test_no_class_vanishes_and_one_may_be_named_train(tmp_path):
+    save_images(tmp_path, ["train", "test"])
+    save_images(tmp_path, ["car"], suffix="avif")
+    (tmp_path / "car" / "notes.txt").touch()
+    corpus = ImageFolder().read(tmp_path)
+    assert corpus.classes == ["car", "test", "train"]
+    assert "1 files that are no images" in corpus.notes[-1]
+    (tmp_path / "bus").mkdir()
+    (tmp_path / "bus" / "0.heic").touch()
+    with pytest.raises(UserError, match=r"0\.heic"):
+        ImageFolder().read(tmp_path)
+
+
+@pytest.mark.parametrize(("top", "dtype"), [(1, "f4"), (4095, "u2"), (65535, "u2"), (4095, "i4")])
+def test_deep_images_keep_their_grey_levels_on_one_scale(tmp_path, top, dtype):
+    ramp = np.linspace(0, top, 64).reshape(8, 8)
+    save_images(tmp_path, ["bright"], Image.fromarray(ramp.astype(dtype)), "tif")
+    save_images(tmp_path, ["dim"], Image.fromarray((ramp / 2).astype(dtype)), "tif")
+    bright, dim = ImageFolder(8, grey=True).read(tmp_path).test.inputs
+    assert (len(bright.unique()), bright.max()) == (64, 255)
+    assert dim.max() in (127, 128)
+
+
+def test_a_stroke_on_a_transparent_ground_shows(tmp_path):
+    for shade, seen in ((0, [0, 255]), (255, None)):
+        stroke = np.full((8, 8, 4), shade, np.uint8)
+        stroke[..., 3] = 255 * np.eye(8)
+        save_images(tmp_path, "ab", Image.fromarray(stroke))
+        if seen:
+            assert (
+                ImageFolder(8, grey=True).read(tmp_path).test.inputs[0, 0, 0, :2].tolist() == seen
+            )
+    with pytest.raises(UserError, match="is blank on white"):
+        ImageFolder().read(tmp_path)
+    assert ImageFolder(8, background="black").read(tmp_path).test.inputs.unique().tolist() == [
+        0,
+        255,
+    ]
+
+
+def test_an_image_with_a_zeroed_tail_is_named(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (200, 200, 3), np.uint8)
+    save_images(tmp_path, "ab", Image.fromarray(noise))
+    whole = (file := tmp_path / "b" / "3.png").read_bytes()
+    file.write_bytes(whole[:30_000].ljust(len(whole), b"\0"))
+    with pytest.raises(UserError, match=r"3\.png is not a readable image"):
+        ImageFolder().read(tmp_path)

@@ -1,15 +1,15 @@
 """Data sets, partitioners and the LightningDataModule."""
 
 from fl_lightning.data.cifar import CIFAR10
-from fl_lightning.data.csv_files import CSV
 from fl_lightning.data.dataset import Dataset
-from fl_lightning.data.image_folder import ImageFolder
 from fl_lightning.data.imdb import IMDB
 from fl_lightning.data.mnist import EMNIST, MNIST, FashionMNIST, FashionSample
 from fl_lightning.data.module import FederatedData, Shards
-from fl_lightning.data.npz import NPZ
 from fl_lightning.data.partition import IID, Dirichlet, Partition, Skew
 from fl_lightning.data.samples import Batch, Corpus, Pixels, Samples
+from fl_lightning.data.user.csv_files import CSV
+from fl_lightning.data.user.image_folder import ImageFolder
+from fl_lightning.data.user.npz import NPZ
 
 __all__ = [
     "CIFAR10",

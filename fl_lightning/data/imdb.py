@@ -9,8 +9,8 @@ from torchvision.datasets.utils import download_url
 
 from fl_lightning.data.dataset import Dataset, downloading
 from fl_lightning.data.samples import Corpus
-from fl_lightning.data.sheet import Sheet
 from fl_lightning.data.text import Labelled, check_text, text_corpus
+from fl_lightning.data.user.table import Table
 from fl_lightning.errors import UserError
 
 _ARCHIVE, _SPLITS = "aclImdb_v1.tar.gz", ("train", "test")
@@ -58,11 +58,11 @@ class IMDB(Dataset):
 
 
 def _from_csv(file: Path) -> Labelled:
-    sheet = Sheet.read(file, ("label", "text"))
-    labels = sheet.cells["label"].str.lower().str.removesuffix(".0").map(_LABELS)
+    table = Table.read(file, ("label", "text"))
+    labels = table.cells["label"].str.lower().str.removesuffix(".0").map(_LABELS)
     if labels.isna().any():
-        sheet.refuse(labels.isna().idxmax(), "label", f"but must be one of {', '.join(_LABELS)}")
-    return sheet.cells["text"].tolist(), labels.tolist()
+        table.refuse(labels.isna().idxmax(), "label", f"but must be one of {', '.join(_LABELS)}")
+    return table.cells["text"].tolist(), labels.tolist()
 
 
 def _from_archive(file: Path) -> list[Labelled]:

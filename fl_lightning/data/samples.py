@@ -109,12 +109,12 @@ class Corpus:
         return cls(splits[0], splits[1], classes, _scaling(255, pixels.mean, pixels.std))
 
     @classmethod
-    def of_numbers(cls, train: Batch, test: Batch, classes: list[str]) -> Self:
-        """From floats `[n, features or channels, ...]`, standardised by the training split.
+    def of_numbers(cls, train: Batch, test: Batch, classes: list[str], axis: int = 1) -> Self:
+        """From floats, with a scale from the training split for each place along `axis`.
 
         NaN stands for the mean.
         """
-        others = [axis for axis in range(train[0].dim()) if axis != 1]
+        others = [other for other in range(train[0].dim()) if other != axis]
         mean = train[0].nanmean(others, keepdim=True).nan_to_num(0)
         std = (train[0] - mean).square_().nanmean(others, keepdim=True).sqrt()
         std = std.where(std > 8 * torch.finfo(std.dtype).eps * mean.abs(), 1)  # or it is constant
@@ -122,7 +122,7 @@ class Corpus:
             Samples((x - mean).div_(std).nan_to_num_(0).float().contiguous(), y.long())
             for x, y in (train, test)
         ]
-        return cls(splits[0], splits[1], classes, _scaling(1, mean, std))
+        return cls(splits[0], splits[1], classes, _scaling(1, mean, std) | {"axis": axis - 1})
 
     @property
     def vocabulary(self) -> list[str]:

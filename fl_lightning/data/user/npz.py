@@ -4,17 +4,21 @@ import zipfile
 import zlib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fl_lightning import memory
-from fl_lightning.data.own import OwnData
 from fl_lightning.data.samples import Corpus
+from fl_lightning.data.user.own import OwnData, listing
 from fl_lightning.errors import UserError
 
 Array = NDArray[Any]
+Channels = Literal["rows", "columns", "none"]
+
+_AXES = {"rows": 2, "columns": 3, "none": 1}  # of `[n, 1, rows, columns]`
+_UNLIKE = 3  # how many times a shared scale may exceed a channel's own
 
 
 class NPZ(OwnData):
@@ -23,7 +27,15 @@ class NPZ(OwnData):
 
     `x` is a table `[n, features]`, grey images `[n, height, width]`, or images with their channels
     first or last. Images of whole numbers from 0 to 255 are taken as pixels.
+
+    Args:
+        channels: For signals `[n, rows, columns]`, which of the two get a scale each. By default
+            those whose units differ, and none of a square image.
     """
+
+    def __init__(self, channels: Channels | None = None, **splitting: Any) -> None:
+        super().__init__(**splitting)
+        self.channels = channels
 
     def read(self, root: Path) -> Corpus:
         arrays = _arrays(root)
@@ -36,11 +48,36 @@ class NPZ(OwnData):
             if arrays[name].shape != shape[:1]:
                 raise UserError(f"{root}: {name} has {len(arrays[name])} rows, but x is {shape}")
         inputs = _inputs(root, [arrays["x" + end] for end in ends])
-        labels = [label for end in ends for label in arrays["y" + end].tolist()]
         clients = arrays["client"].tolist() if "client" in arrays else None
-        split = self.split(root, labels, len(labels) - len(arrays["y"]), clients)
-        build = Corpus.of_images if inputs.dtype == np.uint8 else Corpus.of_numbers
-        return replace(build(*split.of(inputs), split.classes), owners=split.owners)
+        split = self.split(root, [arrays["y" + end].tolist() for end in ends], clients)
+        notes = [f"Inputs: {' × '.join(map(str, inputs.shape[1:]))} numbers.", *split.notes]
+        if unused := sorted(arrays.keys() - {"x", "y", "x_test", "y_test", "client"}):
+            notes.append(f"Not used: the arrays {listing(unused)}.")
+        if inputs.dtype == np.uint8 and self.channels in (None, "none"):
+            corpus = Corpus.of_images(*split.of(inputs), split.classes)
+        else:
+            channels: Channels = "none"
+            if arrays["x"].ndim == 3:
+                channels = self.channels or _unlike_axis(inputs[split.train.numpy()])
+            if channels != "none":
+                notes.append(f"The {channels} have a scale each; see --data.dataset.channels.")
+            inputs = inputs.astype(np.result_type(inputs.dtype, np.float32), copy=False)
+            corpus = Corpus.of_numbers(*split.of(inputs), split.classes, _AXES[channels])
+        return replace(corpus, owners=split.owners, notes=notes)
+
+
+def _unlike_axis(signals: Array) -> Channels:
+    """The axis along which one scale would drown some channels, if there is one."""
+    if signals.shape[2] == signals.shape[3]:
+        return "none"
+    choices: dict[Channels, Array] = {
+        "rows": signals.std((0, 1, 3)),
+        "columns": signals.std((0, 1, 2)),
+    }
+    spreads = {axis: stds[stds > 0] for axis, stds in choices.items() if stds.any()}
+    shared = signals.std()
+    unlike = [axis for axis, stds in spreads.items() if shared > _UNLIKE * stds.min()]
+    return min(unlike, key=lambda axis: np.log(spreads[axis]).mean(), default="none")
 
 
 def _arrays(file: Path) -> dict[str, Array]:

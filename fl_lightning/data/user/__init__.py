@@ -1,0 +1,1 @@
+"""Readers of users' own files. Each reads what its owner meant, or refuses."""
