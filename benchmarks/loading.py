@@ -64,15 +64,15 @@ def main() -> None:
         sep="\n",
     )
     for name, (reader, write, rows) in CASES.items():
-        figures = []
+        metrics = []
         for count in (rows, 10 * rows):
             with (
                 tempfile.TemporaryDirectory() as folder,
                 ProcessPoolExecutor(1, get_context("spawn")) as fresh,
             ):
                 write(Path(folder, "data"), count)
-                figures.append(fresh.submit(measure, reader, Path(folder, "data")).result())
-        (seconds, memory), (longer, more) = figures
+                metrics.append(fresh.submit(measure, reader, Path(folder, "data")).result())
+        (seconds, memory), (longer, more) = metrics
         ratios = f"{longer / seconds:.1f}× | {more / memory:.1f}×"
         print(f"| {name} | {rows:,} | {seconds:.2f} | {memory:.0f} | {ratios} |", flush=True)
 

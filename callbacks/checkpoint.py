@@ -7,9 +7,9 @@ from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from fl_lightning import storage
-from fl_lightning.errors import within
-from fl_lightning.migration import FORMAT
+from fl_lightning.core import storage
+from fl_lightning.core.errors import check_range
+from fl_lightning.core.migration import FORMAT
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -39,8 +39,9 @@ class RoundCheckpoint(Checkpoint):
     """
 
     def __init__(self, every: int = 10) -> None:
-        within("checkpoint.every", every, 1)
-        self.every, self._saved = every, -1
+        check_range("checkpoint.every", every, 1)
+        self.every = every
+        self._saved = -1
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         trainer.strategy.checkpoint_io = AtomicCheckpointIO()

@@ -16,7 +16,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 class EventFile:
     """Written in the caller's thread: TensorBoard's own fails in another, with a traceback.
 
-    The run's tables hold the same figures, so a failed write ends the file and not the run.
+    The run's tables hold the same metrics, so a failed write ends the file and not the run.
     """
 
     def __init__(self, folder: Path) -> None:

@@ -8,7 +8,8 @@ from lightning.pytorch import Callback, Trainer
 
 def balanced(costs: Sequence[int], ranks: int) -> list[int]:
     """Hand out the costliest item first, each to the rank that has least so far."""
-    loads, owners = [0] * ranks, [0] * len(costs)
+    loads = [0] * ranks
+    owners = [0] * len(costs)
     for item in sorted(range(len(costs)), key=lambda item: -costs[item]):
         owners[item] = loads.index(min(loads))
         loads[owners[item]] += costs[item]

@@ -14,7 +14,8 @@ class RoundProgress(ProgressBar):
 
     def __init__(self) -> None:
         super().__init__()
-        self._enabled, self._accuracy = True, ""
+        self._enabled = True
+        self._accuracy = ""
         self._bar: Any = None
 
     def disable(self) -> None:

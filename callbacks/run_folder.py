@@ -9,10 +9,11 @@ from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 
-from fl_lightning import folders, storage
-from fl_lightning.errors import UserError
-from fl_lightning.record import Record
-from fl_lightning.tally import Tally
+from fl_lightning.core import storage
+from fl_lightning.core.errors import UserError
+from fl_lightning.federation.record import Record
+from fl_lightning.outputs import folders
+from fl_lightning.outputs.tally import Tally
 
 from .stop import GracefulStop
 from .summary import describe, summarize
@@ -30,7 +31,8 @@ class RunFolder(Callback):
     """
 
     def __init__(self, config: str = "") -> None:
-        self.config, self.tally = config, Tally()
+        self.config = config
+        self.tally = Tally()
         self._lock: Any = None
 
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
@@ -85,8 +87,8 @@ class RunFolder(Callback):
         record: Record = pl_module.record
         self.tally.add(record, time.perf_counter() - self._started)
         if trainer.is_global_zero:
-            figures = {name: _short(value) for name, value in record.figures().items()}
-            self.metrics.append([{"round": record.round, **figures}])
+            metrics = {name: _short(value) for name, value in record.metrics().items()}
+            self.metrics.append([{"round": record.round, **metrics}])
             self.clients.append([_client_row(record, i) for i in range(len(record.clients))])
 
     def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 
-from fl_lightning.storage import last_checkpoint
+from fl_lightning.core.storage import last_checkpoint
 
 
 class GracefulStop(Callback):

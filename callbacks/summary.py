@@ -8,14 +8,16 @@ from typing import Any
 import torch
 
 from fl_lightning.loop import FederatedLoop
-from fl_lightning.tally import Tally
+from fl_lightning.outputs.tally import Tally
 
 _PACKAGES = ("fl_lightning", "torch", "lightning", "torchrl", "tensordict", "numpy")
 
 
 def summarize(tally: Tally, loop: FederatedLoop) -> dict[str, Any]:
     data = loop.data
-    idle_attack = loop.attack is not None and not loop.federation.strikes_within(loop.rounds)
+    idle_attack = loop.attack is not None and not any(
+        map(loop.federation.attackers_in, range(loop.rounds))
+    )
     digest = hashlib.sha256()
     for tensor in loop.network.state_dict().values():
         digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().tobytes())
@@ -23,13 +25,13 @@ def summarize(tally: Tally, loop: FederatedLoop) -> dict[str, Any]:
         "rounds": loop.rounds,
         "model_sha256": digest.hexdigest(),
         "data": {
-            "train": len(data.corpus.train) - data.holdout,
+            "train": len(data.splits.train) - data.holdout,
             "clients": data.clients,
             "holdout": data.holdout,
-            "test": len(data.corpus.test),
-            "classes": len(data.corpus.classes),
+            "test": len(data.splits.test),
+            "classes": len(data.splits.classes),
             "sha256": data.checksum,
-            "notes": data.corpus.notes,
+            "notes": data.splits.notes,
         },
         "versions": {"python": platform.python_version()} | {p: _version(p) for p in _PACKAGES},
     }

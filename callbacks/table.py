@@ -5,8 +5,8 @@ import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fl_lightning import storage
-from fl_lightning.errors import UserError
+from fl_lightning.core import storage
+from fl_lightning.core.errors import UserError
 
 Row = Mapping[str, object]
 
@@ -16,7 +16,8 @@ class Table:
 
     def __init__(self, path: Path, earlier: Path | None = None, rounds: int = 0) -> None:
         """Start with the rows of the file `earlier` up to round `rounds`."""
-        self.path, self.columns = path, ["round"]
+        self.path = path
+        self.columns = ["round"]
         self._rewrite([row for row in _read(earlier) if int(row["round"]) <= rounds])
 
     def append(self, rows: list[Row]) -> None:

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.utils.tensorboard import summary
 from torchvision.utils import make_grid
 
-from fl_lightning.errors import within
-from fl_lightning.record import Record
+from fl_lightning.core.errors import check_range
+from fl_lightning.federation.record import Record
 
 from .events import EventFile
 
@@ -40,7 +40,7 @@ class TensorBoard(Callback):
     """
 
     def __init__(self, pictures_every: int = 10, reconstructions: bool | None = None) -> None:
-        within("tensorboard.pictures_every", pictures_every, 1)
+        check_range("tensorboard.pictures_every", pictures_every, 1)
         self.pictures_every = pictures_every
         self.reconstructions = reconstructions
 
@@ -81,7 +81,7 @@ def _cues_by_group(record: Record) -> dict[str, list[float]]:
 def _scalars(record: Record, cues: dict[str, list[float]]) -> Summary:
     scalars = {
         _GROUPS.get(name, name if "/" in name else f"defense/{name}"): value
-        for name, value in record.figures().items()
+        for name, value in record.metrics().items()
     }
     scalars |= {f"seconds/{phase}": seconds for phase, seconds in record.seconds.items()}
     scalars |= {f"cues/{tag}": sum(values) / len(values) for tag, values in cues.items()}

@@ -13,18 +13,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fl_lightning.api import fit
     from fl_lightning.client import Client
+    from fl_lightning.core.errors import UserError
     from fl_lightning.data import FederatedData
-    from fl_lightning.errors import UserError
-    from fl_lightning.exporting import export
     from fl_lightning.loop import FederatedLoop
+    from fl_lightning.outputs.exporting import export
 
 __all__ = ["Client", "FederatedData", "FederatedLoop", "UserError", "export", "fit"]
 _MODULES = {
     "Client": "client",
     "FederatedData": "data",
     "FederatedLoop": "loop",
-    "UserError": "errors",
-    "export": "exporting",
+    "UserError": "core.errors",
+    "export": "outputs.exporting",
     "fit": "api",
 }
 

@@ -7,10 +7,11 @@ from typing import Any
 
 from torch import nn
 
-from fl_lightning import folders, storage
-from fl_lightning.experiment import Experiment
-from fl_lightning.process import running
-from fl_lightning.settings import Settings, options_from_mapping
+from fl_lightning.core import storage
+from fl_lightning.experiment.building import Experiment
+from fl_lightning.experiment.process import running
+from fl_lightning.experiment.settings import Settings, options_from_mapping
+from fl_lightning.outputs import folders
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from fl_lightning.core.errors import UserError, check_positive, check_range
 from fl_lightning.data.samples import Batch, Samples
-from fl_lightning.errors import UserError, positive, within
 
 
 class Client(LightningModule):
@@ -38,16 +38,19 @@ class Client(LightningModule):
         gradient_clip_algorithm: Literal["norm", "value"] = "norm",
     ) -> None:
         super().__init__()
-        positive("client.lr", lr)
-        within("client.batch_size", batch_size, 1)
-        within("client.epochs", epochs, 1)
-        within("client.steps", 1 if steps is None else steps, 1)
-        self.lr, self.batch_size, self.epochs, self.steps = lr, batch_size, epochs, steps
+        check_positive("client.lr", lr)
+        check_range("client.batch_size", batch_size, 1)
+        check_range("client.epochs", epochs, 1)
+        check_range("client.steps", 1 if steps is None else steps, 1)
+        self.lr = lr
+        self.batch_size = batch_size
+        self.epochs = epochs
+        self.steps = steps
         self.clip_gradients_at(gradient_clip_val, gradient_clip_algorithm)
 
     def clip_gradients_at(self, limit: float | None, algorithm: str) -> None:
         """As for a Trainer, a limit of 0 is none."""
-        within("gradient_clip_val", limit or 0, 0)
+        check_range("gradient_clip_val", limit or 0, 0)
         if algorithm not in ("norm", "value"):
             raise UserError(f"gradient_clip_algorithm is {algorithm}, but must be norm or value")
         self.gradient_clip_val = limit

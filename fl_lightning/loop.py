@@ -12,15 +12,15 @@ from torchmetrics.functional.classification import multiclass_accuracy
 from fl_lightning import networks
 from fl_lightning.attacks.base import Attack
 from fl_lightning.client import Client
-from fl_lightning.cohorts import USUAL_COHORT, Cohorts, Plan
+from fl_lightning.core.errors import UserError, check_range
+from fl_lightning.core.migration import FILE_FORMAT_KEY, FORMAT, migrate
+from fl_lightning.core.seeding import seeded
 from fl_lightning.data import FederatedData
 from fl_lightning.defenses.base import Aggregate, Defense
-from fl_lightning.errors import UserError, within
 from fl_lightning.execution import Executor, Ranks
-from fl_lightning.federation import Federation
-from fl_lightning.migration import FILE_FORMAT_KEY, FORMAT, migrate
-from fl_lightning.record import Record
-from fl_lightning.seeding import seeded
+from fl_lightning.federation.record import Record
+from fl_lightning.federation.rounds import Federation
+from fl_lightning.federation.sampling import USUAL_COHORT, Cohorts, Plan
 
 
 class FederatedLoop(LightningModule):
@@ -64,12 +64,17 @@ class FederatedLoop(LightningModule):
         seed: int = 0,
     ) -> None:
         super().__init__()
-        within("model.attack_noise", attack_noise, 0)
-        within("model.evaluate_last", evaluate_last, 1)
+        check_range("model.attack_noise", attack_noise, 0)
+        check_range("model.evaluate_last", evaluate_last, 1)
         self.automatic_optimization = False
-        self.defense, self.attack, self.attack_noise = defense, attack, attack_noise
-        self.batched, self.seed, self.rounds = batched, seed, 0
-        self.evaluate_last, self.ranks = evaluate_last, Ranks()
+        self.defense = defense
+        self.attack = attack
+        self.attack_noise = attack_noise
+        self.batched = batched
+        self.seed = seed
+        self.rounds = 0
+        self.evaluate_last = evaluate_last
+        self.ranks = Ranks()
         self._blueprints = network, client or Client()  # in a tuple, so not submodules
         self.resumed = False  # whether a checkpoint will be loaded, where that is known
         self._clients_per_round = clients_per_round
@@ -86,14 +91,15 @@ class FederatedLoop(LightningModule):
         if self.trainer.precision != "32-true":
             raise UserError(f"trainer.precision is {self.trainer.precision}, but must be 32-true")
         if not hasattr(self, "federation"):
-            self.ranks.rank, self.ranks.count = self.trainer.global_rank, self.trainer.world_size
+            self.ranks.rank = self.trainer.global_rank
+            self.ranks.count = self.trainer.world_size
             self.assemble(self.trainer.datamodule, self.trainer.strategy.root_device)  # type: ignore[attr-defined]
         if stage == "fit" and not self.resumed:
             self.check_start(self.trainer.max_epochs)
 
     def on_fit_start(self) -> None:
-        if self.trainer.is_global_zero and self.data.corpus.notes:
-            print(*self.data.corpus.notes, sep="\n")
+        if self.trainer.is_global_zero and self.data.splits.notes:
+            print(*self.data.splits.notes, sep="\n")
 
     def check_start(self, rounds: int | None) -> None:
         """Refuse a new run whose figures would mislead."""
@@ -112,15 +118,16 @@ class FederatedLoop(LightningModule):
 
     def assemble(self, data: FederatedData, device: torch.device) -> None:
         """Build the network and the federation on data that has been read."""
-        self.data, (network, client) = data, self._blueprints
+        self.data = data
+        network, client = self._blueprints
         cohorts = self.check(data.clients)
         shards = data.divide(self.seed, device)
-        self.test_set = data.corpus.test.to(device)
+        self.test_set = data.splits.test.to(device)
         example = shards.samples[: client.batch_size].batch()
         with seeded(self.seed, "network"), torch.inference_mode(False), torch.enable_grad():
             self._from_data = {}
             if not isinstance(network, nn.Module):
-                self._from_data = networks.from_data(network, data.corpus)
+                self._from_data = networks.from_data(network, data.splits)
                 factory = partial(network, **self._from_data)
                 network = networks.build(factory, cohorts.clients_per_round, device)
             self.network = client.extend(network.to(device), example).to(device)
@@ -149,7 +156,7 @@ class FederatedLoop(LightningModule):
     def training_step(self, tick: int, batch_idx: int) -> dict[str, Record]:
         self.run_round()
         self.optimizers().step()  # type: ignore[union-attr]
-        self._log(self.record.figures())
+        self._log(self.record.metrics())
         return {"record": self.record}
 
     def run_round(self) -> tuple[Plan, Aggregate]:
@@ -182,17 +189,18 @@ class FederatedLoop(LightningModule):
 
     def evaluate(self) -> dict[str, float]:
         """The global model's figures on the test set."""
-        executor, labels = self.federation.executor, self.test_set.labels
+        executor = self.federation.executor
+        labels = self.test_set.labels
         executor.follow(self.network)
         predict = partial(executor.predict, executor.layout.flatten(self.network))
         logits = predict(self.test_set)
         accuracy = multiclass_accuracy(logits.argmax(1), labels, average="micro")
-        figures = {
+        metrics = {
             "test_accuracy": round(accuracy.item(), 6),
             "test_loss": nn.functional.cross_entropy(logits, labels).item(),
         }
         success = self.attack.success(predict, self.test_set) if self.attack else None
-        return figures if success is None else figures | {"attack_success_rate": success}
+        return metrics if success is None else metrics | {"attack_success_rate": success}
 
     def on_train_epoch_start(self) -> None:
         self._cadence = self.trainer.check_val_every_n_epoch
@@ -204,18 +212,18 @@ class FederatedLoop(LightningModule):
 
     def validation_step(self, tick: int, batch_idx: int) -> None:
         with self.federation.stopwatch("evaluate"):
-            figures = self.evaluate()
+            metrics = self.evaluate()
         if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
-            self.record.scalars |= figures
-        self._log(figures)
+            self.record.scalars |= metrics
+        self._log(metrics)
 
     def test_step(self, tick: int, batch_idx: int) -> None:
         self._log(self.evaluate())
 
-    def _log(self, figures: dict[str, float]) -> None:
+    def _log(self, metrics: dict[str, float]) -> None:
         """For EarlyStopping, ModelCheckpoint and the Trainer's loggers, with rounds as steps."""
-        figures = figures | {"step": self.rounds} if self.loggers else figures
-        self.log_dict({name: float(value) for name, value in figures.items()}, batch_size=1)
+        metrics = metrics | {"step": self.rounds} if self.loggers else metrics
+        self.log_dict({name: float(value) for name, value in metrics.items()}, batch_size=1)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[FILE_FORMAT_KEY] = FORMAT
@@ -226,9 +234,9 @@ class FederatedLoop(LightningModule):
             "notes": {  # for `export`
                 "prefix": self._prefix + ".",
                 "arguments": self._from_data,
-                "classes": self.data.corpus.classes,
+                "classes": self.data.splits.classes,
                 "input_shape": list(self.test_set.inputs.shape[1:]),
-                "preprocessing": self.data.corpus.preprocessing,
+                "preprocessing": self.data.splits.preprocessing,
             },
             "guard": self.federation.guard.state_dict(),
             "defense": self.defense.state_dict(),

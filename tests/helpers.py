@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -17,14 +18,27 @@ import psutil
 import pytest
 import torch
 from torch import nn
+from torch.nn.functional import cross_entropy
 
 from fl_lightning import FederatedData, FederatedLoop, cli
+from fl_lightning import attacks as A
+from fl_lightning import defenses as D
 from fl_lightning.data import Dataset, FashionSample
 from fl_lightning.defenses import Defense
 from fl_lightning.networks import CNN
 
 HERE = Path(__file__).parent
 DOCS = HERE.parent / "docs"
+RULES = {
+    name: rule
+    for name in D.__all__
+    if isinstance(rule := getattr(D, name), type) and issubclass(rule, D.Defense)
+    if rule is not D.Defense
+}
+ATTACKS = {
+    name: getattr(A, name) for name in A.__all__ if name not in ("Attack", "Context", "Knowledge")
+}
+QUICK = {"watch": 1, "samples": 40, "inversion_steps": 2, "steps": 3, "episode": 2}
 
 
 @cache
@@ -115,6 +129,17 @@ def theta_of(loop):
 def play(loop, rounds):
     """Run rounds without a Trainer. Returns each one's plan and result."""
     return [loop.run_round() for _ in range(rounds)]
+
+
+def plain_steps(loop, batch, steps, lr):
+    network = deepcopy(loop.network)
+    for _ in range(steps):
+        slopes = torch.autograd.grad(
+            cross_entropy(network(batch[0]), batch[1]), network.parameters()
+        )
+        for parameter, slope in zip(network.parameters(), slopes, strict=True):
+            parameter.data -= lr * slope
+    return torch.nn.utils.parameters_to_vector(network.parameters()).detach() - theta_of(loop)
 
 
 def column(*values):

@@ -1,22 +1,23 @@
 """Poisoning attacks, one a file."""
 
-from fl_lightning.attacks.alie import ALIE
-from fl_lightning.attacks.backdoor import Backdoor
+from fl_lightning.attacks.adaptive.camouflage import Camouflage
+from fl_lightning.attacks.adaptive.probe import Probe
+from fl_lightning.attacks.adaptive.rl import RLAttack
+from fl_lightning.attacks.backdoor.patch import Backdoor
+from fl_lightning.attacks.backdoor.targeted_eb import TargetedEB
 from fl_lightning.attacks.base import Attack, Knowledge
-from fl_lightning.attacks.camouflage import Camouflage
-from fl_lightning.attacks.eb import EB
-from fl_lightning.attacks.gaussian import Gaussian
-from fl_lightning.attacks.ipm import IPM
-from fl_lightning.attacks.label_flip import LabelFlip
-from fl_lightning.attacks.lmp import LMP, LMPPartial
-from fl_lightning.attacks.lmp_krum import LMPKrum
-from fl_lightning.attacks.mimic import Mimic
-from fl_lightning.attacks.min_max import MinMax, MinSum
-from fl_lightning.attacks.mpaf import MPAF
-from fl_lightning.attacks.probe import Probe
-from fl_lightning.attacks.rl import RLAttack
-from fl_lightning.attacks.sign_flip import SignFlip
-from fl_lightning.attacks.targeted_eb import TargetedEB
+from fl_lightning.attacks.context import Context
+from fl_lightning.attacks.untargeted.alie import ALIE
+from fl_lightning.attacks.untargeted.eb import EB
+from fl_lightning.attacks.untargeted.gaussian import Gaussian
+from fl_lightning.attacks.untargeted.ipm import IPM
+from fl_lightning.attacks.untargeted.label_flip import LabelFlip
+from fl_lightning.attacks.untargeted.lmp import LMP, LMPPartial
+from fl_lightning.attacks.untargeted.lmp_krum import LMPKrum
+from fl_lightning.attacks.untargeted.mimic import Mimic
+from fl_lightning.attacks.untargeted.min_max import MinMax, MinSum
+from fl_lightning.attacks.untargeted.mpaf import MPAF
+from fl_lightning.attacks.untargeted.sign_flip import SignFlip
 
 __all__ = [
     "ALIE",
@@ -27,6 +28,7 @@ __all__ = [
     "Attack",
     "Backdoor",
     "Camouflage",
+    "Context",
     "Gaussian",
     "Knowledge",
     "LMPKrum",

@@ -3,18 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-from fl_lightning import seeding
+from fl_lightning.attacks.context import Context
+from fl_lightning.core import seeding
+from fl_lightning.core.errors import UserError
+from fl_lightning.core.state import Stateful
 from fl_lightning.data.samples import Samples
-from fl_lightning.errors import UserError
-from fl_lightning.state import Stateful
-
-if TYPE_CHECKING:
-    from fl_lightning.federation import Federation
 
 
 @dataclass(frozen=True)
@@ -72,17 +69,17 @@ class Attack(Stateful, ABC):
     quiet_rounds: int = 0
     """Rounds in which the attack only watches."""
 
-    _federation: "Federation | None" = None
+    _context: Context | None = None
 
     @property
-    def federation(self) -> "Federation":
-        if self._federation is None:
-            raise UserError(f"{type(self).__name__} needs a federation: call its setup() first")
-        return self._federation
+    def context(self) -> Context:
+        if self._context is None:
+            raise UserError(f"{type(self).__name__} needs a context: call its setup() first")
+        return self._context
 
-    def setup(self, federation: "Federation") -> None:
+    def setup(self, context: Context) -> None:
         """Called once, before the first round and before any state is loaded."""
-        self._federation = federation
+        self._context = context
 
     def observe(self, theta: Tensor, index: int) -> None:
         """Called every round with the global model, whether or not an attacker was drawn."""

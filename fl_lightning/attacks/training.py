@@ -6,8 +6,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from fl_lightning import geometry
 from fl_lightning.client import Client
+from fl_lightning.core import geometry
 from fl_lightning.execution import Executor, Job
 
 

@@ -6,7 +6,7 @@ from fl_lightning.data.imdb import IMDB
 from fl_lightning.data.mnist import EMNIST, MNIST, FashionMNIST, FashionSample
 from fl_lightning.data.module import FederatedData, Shards
 from fl_lightning.data.partition import IID, Dirichlet, Partition, Skew
-from fl_lightning.data.samples import Batch, Corpus, Pixels, Samples
+from fl_lightning.data.samples import Batch, DataSplits, Pixels, Samples
 from fl_lightning.data.user.csv_files import CSV
 from fl_lightning.data.user.image_folder import ImageFolder
 from fl_lightning.data.user.npz import NPZ
@@ -20,7 +20,7 @@ __all__ = [
     "MNIST",
     "NPZ",
     "Batch",
-    "Corpus",
+    "DataSplits",
     "Dataset",
     "Dirichlet",
     "FashionMNIST",

@@ -5,9 +5,9 @@ from pathlib import Path
 import torch
 from torchvision import datasets
 
+from fl_lightning.core.errors import UserError
 from fl_lightning.data.dataset import Dataset, downloading
-from fl_lightning.data.samples import Corpus
-from fl_lightning.errors import UserError
+from fl_lightning.data.samples import DataSplits
 
 
 class CIFAR10(Dataset):
@@ -22,7 +22,7 @@ class CIFAR10(Dataset):
         with downloading("CIFAR10", f"Put {datasets.CIFAR10.filename} in {root}"):
             datasets.CIFAR10(root, download=True)
 
-    def read(self, root: Path) -> Corpus:
+    def read(self, root: Path) -> DataSplits:
         try:
             splits = [datasets.CIFAR10(root, train=train) for train in (True, False)]
         except RuntimeError as error:  # torchvision checks each file's MD5 before unpickling it
@@ -33,4 +33,4 @@ class CIFAR10(Dataset):
         train, test = (
             (torch.from_numpy(s.data).permute(0, 3, 1, 2), torch.tensor(s.targets)) for s in splits
         )
-        return Corpus.of_images(train, test, splits[0].classes)
+        return DataSplits.of_images(train, test, splits[0].classes)

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from http.client import HTTPException
 from pathlib import Path
 
-from fl_lightning.data.samples import Corpus
-from fl_lightning.errors import UserError
+from fl_lightning.core.errors import UserError
+from fl_lightning.data.samples import DataSplits
 
 
 class Dataset(ABC):
@@ -26,7 +26,7 @@ class Dataset(ABC):
         """Fetch the missing files. One process a machine calls this."""
 
     @abstractmethod
-    def read(self, root: Path) -> Corpus: ...
+    def read(self, root: Path) -> DataSplits: ...
 
 
 @contextmanager

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fl_lightning.data.partition import turns
-from fl_lightning.errors import UserError
-from fl_lightning.seeding import generator
+from fl_lightning.core.errors import UserError
+from fl_lightning.core.seeding import generator
+from fl_lightning.data.partition import rank_in_group
 
 HoldoutSplit = Literal["natural", "balanced"]
 
@@ -21,10 +21,10 @@ def cut_holdout(
     The classes take turns, so that any head of the holdout has the same class shares as the whole.
     A client that the data names keeps a sample. Under `natural`, so does each class.
     """
-    position = turns(labels, generator(seed, "holdout")).double()
+    position = rank_in_group(labels, generator(seed, "holdout")).double()
     reserved = torch.zeros(len(labels), dtype=torch.bool)
     if owners is not None:
-        reserved |= turns(owners, generator(seed, "kept")) == 0
+        reserved |= rank_in_group(owners, generator(seed, "kept")) == 0
     if split == "natural":
         class_size = labels.bincount()[labels]
         reserved |= position == class_size - 1

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from torchvision.datasets.utils import download_url
 
+from fl_lightning.core.errors import UserError
 from fl_lightning.data.dataset import Dataset, downloading
-from fl_lightning.data.samples import Corpus
-from fl_lightning.data.text import Labelled, check_text, text_corpus
+from fl_lightning.data.samples import DataSplits
+from fl_lightning.data.text import Labelled, check_text, text_splits
 from fl_lightning.data.user.table import Table
-from fl_lightning.errors import UserError
 
-_ARCHIVE, _SPLITS = "aclImdb_v1.tar.gz", ("train", "test")
+_ARCHIVE = "aclImdb_v1.tar.gz"
+_SPLITS = ("train", "test")
 _LABELS = {"0": 0, "neg": 0, "negative": 0, "1": 1, "pos": 1, "positive": 1}
 
 
@@ -32,7 +33,8 @@ class IMDB(Dataset):
 
     def __init__(self, words: int = 20_000, length: int = 200) -> None:
         check_text(words, length)
-        self.words, self.length = words, length
+        self.words = words
+        self.length = length
 
     def _find(self, root: Path) -> Path | None:
         files = (f / name for f in (root / "imdb", root) for name in ("train.csv", _ARCHIVE))
@@ -42,19 +44,20 @@ class IMDB(Dataset):
         return self._find(root) is None
 
     def download(self, root: Path) -> None:
-        folder, partial = root / "imdb", _ARCHIVE + ".tmp"
+        folder = root / "imdb"
+        partial = _ARCHIVE + ".tmp"
         with downloading("IMDB", f"Put {_ARCHIVE}, or train.csv and test.csv, in {folder}"):
             (folder / partial).unlink(missing_ok=True)
             download_url(self.url, folder, partial)
             (folder / partial).replace(folder / _ARCHIVE)
 
-    def read(self, root: Path) -> Corpus:
+    def read(self, root: Path) -> DataSplits:
         file = self._find(root) or root / "imdb" / _ARCHIVE
         if file.name == _ARCHIVE:
             train, test = _from_archive(file)
         else:
             train, test = (_from_csv(file.with_stem(split)) for split in _SPLITS)
-        return text_corpus(train, test, ["negative", "positive"], self.words, self.length)
+        return text_splits(train, test, ["negative", "positive"], self.words, self.length)
 
 
 def _from_csv(file: Path) -> Labelled:

@@ -11,9 +11,9 @@ from torch import Tensor
 from torchvision import datasets
 from torchvision.datasets.mnist import read_image_file, read_label_file
 
+from fl_lightning.core.errors import UserError
 from fl_lightning.data.dataset import Dataset, downloading
-from fl_lightning.data.samples import Batch, Corpus
-from fl_lightning.errors import UserError
+from fl_lightning.data.samples import Batch, DataSplits
 
 
 class _IdxFiles(Dataset):
@@ -47,9 +47,9 @@ class _IdxFiles(Dataset):
         with downloading(self.source.__name__, f"Put {names}, unpacked, in {missing[0].parent}"):
             self.fetch(root)
 
-    def read(self, root: Path) -> Corpus:
+    def read(self, root: Path) -> DataSplits:
         files = self.files(root)
-        return Corpus.of_images(self._split(*files[:2]), self._split(*files[2:]), self.classes)
+        return DataSplits.of_images(self._split(*files[:2]), self._split(*files[2:]), self.classes)
 
     def _split(self, image_file: Path, label_file: Path) -> Batch:
         images, labels = self.tidy(
@@ -121,10 +121,10 @@ class FashionSample(Dataset):
 
     public = True
 
-    def read(self, root: Path) -> Corpus:
+    def read(self, root: Path) -> DataSplits:
         with np.load(Path(__file__).parent / "sample" / "fashion.npz") as file:
             train, test = (
                 (torch.from_numpy(file[f"x_{s}"])[:, None], torch.from_numpy(file[f"y_{s}"]))
                 for s in ("train", "test")
             )
-        return Corpus.of_images(train, test, FashionMNIST.classes)
+        return DataSplits.of_images(train, test, FashionMNIST.classes)

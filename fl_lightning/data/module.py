@@ -7,13 +7,13 @@ import torch
 from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
+from fl_lightning.core.errors import UserError, check_range
+from fl_lightning.core.seeding import derive
 from fl_lightning.data.dataset import Dataset
 from fl_lightning.data.holdout import HoldoutSplit, cut_holdout
 from fl_lightning.data.mnist import FashionSample
 from fl_lightning.data.partition import IID, Partition, by_owner
-from fl_lightning.data.samples import Corpus, Samples
-from fl_lightning.errors import UserError, within
-from fl_lightning.seeding import derive
+from fl_lightning.data.samples import DataSplits, Samples
 
 # The defaults are the paper's, as far as the data suffices for them.
 USUAL_CLIENTS = 100
@@ -53,7 +53,7 @@ class FederatedData(LightningDataModule):
             ones.
     """
 
-    corpus: Corpus
+    splits: DataSplits
 
     def __init__(
         self,
@@ -65,10 +65,13 @@ class FederatedData(LightningDataModule):
         holdout_split: HoldoutSplit = "natural",
     ) -> None:
         super().__init__()
-        within("data.clients", 1 if clients is None else clients, 1)
-        within("data.holdout", holdout or 0, 0)
-        self.dataset, self.partition = dataset or FashionSample(), partition or IID()
-        self.root, self._clients, self._holdout = Path(root).expanduser(), clients, holdout
+        check_range("data.clients", 1 if clients is None else clients, 1)
+        check_range("data.holdout", holdout or 0, 0)
+        self.dataset = dataset or FashionSample()
+        self.partition = partition or IID()
+        self.root = Path(root).expanduser()
+        self._clients = clients
+        self._holdout = holdout
         self.holdout_split = holdout_split
 
     def prepare_data(self) -> None:
@@ -76,28 +79,29 @@ class FederatedData(LightningDataModule):
             self.dataset.download(self.root)
 
     def setup(self, stage: str) -> None:
-        if not hasattr(self, "corpus"):
-            self.corpus = self.dataset.read(self.root)
-            self.checksum = self.corpus.checksum()
+        if not hasattr(self, "splits"):
+            self.splits = self.dataset.read(self.root)
+            self.checksum = self.splits.checksum()
 
     @property
     def holdout(self) -> int:
         if self._holdout is not None:
             return self._holdout
-        return min(USUAL_HOLDOUT, int(HOLDOUT_SHARE * len(self.corpus.train)))
+        return min(USUAL_HOLDOUT, int(HOLDOUT_SHARE * len(self.splits.train)))
 
     @property
     def clients(self) -> int:
         """Until the data is read, the number asked for or else the usual one."""
-        if not hasattr(self, "corpus"):
+        if not hasattr(self, "splits"):
             return self._clients or USUAL_CLIENTS
-        if self.corpus.owners is not None:
-            return int(self.corpus.owners.max()) + 1
-        fitting = (len(self.corpus.train) - self.holdout) // SMALLEST_SHARD
+        if self.splits.owners is not None:
+            return int(self.splits.owners.max()) + 1
+        fitting = (len(self.splits.train) - self.holdout) // SMALLEST_SHARD
         return self._clients or max(1, min(USUAL_CLIENTS, fitting))
 
     def divide(self, seed: int, device: torch.device) -> Shards:
-        labels, owners = self.corpus.train.labels, self.corpus.owners
+        labels = self.splits.train.labels
+        owners = self.splits.owners
         if self.clients + self.holdout > len(labels):
             raise UserError(
                 f"data.clients ({self.clients}) plus data.holdout ({self.holdout}) is more than "
@@ -110,9 +114,9 @@ class FederatedData(LightningDataModule):
             parts = by_owner(owners[rest].numpy())
         else:
             raise UserError("data.partition cannot be set for data that names its clients")
-        samples = self.corpus.train.to(device)
+        samples = self.splits.train.to(device)
         indices = [rest[part] for part in parts]
-        return Shards(samples, indices, samples[holdout], len(self.corpus.classes))
+        return Shards(samples, indices, samples[holdout], len(self.splits.classes))
 
     # An epoch is one round and the tensors are already on the device, so each loader just ticks.
     def train_dataloader(self) -> range:

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fl_lightning.errors import positive, within
+from fl_lightning.core.errors import check_positive, check_range
 
 Indices = NDArray[np.int64]
 
@@ -17,7 +17,7 @@ def by_owner(owners: Indices) -> list[Indices]:
     return np.split(owners.argsort(kind="stable"), np.bincount(owners).cumsum()[:-1])
 
 
-def turns(groups: Tensor, generator: torch.Generator) -> Tensor:
+def rank_in_group(groups: Tensor, generator: torch.Generator) -> Tensor:
     """Each sample's place in a random order of its group."""
     shuffled = torch.randperm(len(groups), generator=generator)
     ordered, position = groups[shuffled].sort(stable=True)
@@ -57,7 +57,7 @@ class Skew(Partition):
     """
 
     def __init__(self, q: float = 0.5) -> None:
-        within("data.partition.q", q, 0, 1)
+        check_range("data.partition.q", q, 0, 1)
         self.q = q
 
     def owners(self, labels: Indices, clients: int, rng: np.random.Generator) -> Indices:
@@ -77,7 +77,7 @@ class Dirichlet(Partition):
     """
 
     def __init__(self, alpha: float = 0.5) -> None:
-        positive("data.partition.alpha", alpha)
+        check_positive("data.partition.alpha", alpha)
         self.alpha = alpha
 
     def owners(self, labels: Indices, clients: int, rng: np.random.Generator) -> Indices:

@@ -84,7 +84,7 @@ class Samples:
 
 
 @dataclass(frozen=True)
-class Corpus:
+class DataSplits:
     """A data set as read.
 
     Attributes:
@@ -105,8 +105,8 @@ class Corpus:
     def of_images(cls, train: Batch, test: Batch, classes: list[str]) -> Self:
         """From uint8 images `[n, channels, height, width]`, standardised by the training split."""
         pixels = Pixels.of(train[0])
-        splits = [Samples(x.contiguous(), y.long(), pixels) for x, y in (train, test)]
-        return cls(splits[0], splits[1], classes, _scaling(255, pixels.mean, pixels.std))
+        parts = [Samples(x.contiguous(), y.long(), pixels) for x, y in (train, test)]
+        return cls(parts[0], parts[1], classes, _scaling(255, pixels.mean, pixels.std))
 
     @classmethod
     def of_numbers(cls, train: Batch, test: Batch, classes: list[str], axis: int = 1) -> Self:
@@ -118,11 +118,11 @@ class Corpus:
         mean = train[0].nanmean(others, keepdim=True).nan_to_num(0)
         std = (train[0] - mean).square_().nanmean(others, keepdim=True).sqrt()
         std = std.where(std > 8 * torch.finfo(std.dtype).eps * mean.abs(), 1)  # or it is constant
-        splits = [
+        parts = [
             Samples((x - mean).div_(std).nan_to_num_(0).float().contiguous(), y.long())
             for x, y in (train, test)
         ]
-        return cls(splits[0], splits[1], classes, _scaling(1, mean, std) | {"axis": axis - 1})
+        return cls(parts[0], parts[1], classes, _scaling(1, mean, std) | {"axis": axis - 1})
 
     @property
     def vocabulary(self) -> list[str]:

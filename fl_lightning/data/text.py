@@ -9,11 +9,12 @@ from itertools import chain, repeat
 import numpy as np
 import torch
 
-from fl_lightning import memory
-from fl_lightning.data.samples import Corpus, Samples
-from fl_lightning.errors import UserError, within
+from fl_lightning.core import memory
+from fl_lightning.core.errors import UserError, check_range
+from fl_lightning.data.samples import DataSplits, Samples
 
-PAD, UNKNOWN = "<pad>", "<unknown>"
+PAD = "<pad>"
+UNKNOWN = "<unknown>"
 _BREAKS = str.maketrans(
     dict.fromkeys(string.punctuation.replace("'", "") + "“”„«»–—", " ") | {"’": "'", "‘": "'"}
 )
@@ -22,8 +23,8 @@ Labelled = tuple[Sequence[str], Sequence[int]]
 
 
 def check_text(words: int, length: int) -> None:
-    within("data.dataset.words", words, 1)
-    within("data.dataset.length", length, 5, 100_000)
+    check_range("data.dataset.words", words, 1)
+    check_range("data.dataset.length", length, 5, 100_000)
 
 
 def tokens(text: str, length: int) -> list[str]:
@@ -32,14 +33,14 @@ def tokens(text: str, length: int) -> list[str]:
     return plain.translate(_BREAKS).split(None, length)[:length]
 
 
-def text_corpus(
+def text_splits(
     train: Labelled, test: Labelled, classes: list[str], words: int, length: int
-) -> Corpus:
+) -> DataSplits:
     """The vocabulary is padding, unknown, and the commonest words of the training split."""
     size = 9 * length * (len(train[0]) + len(test[0]))
     memory.require(size, "the texts", "lower --data.dataset.length")
-    splits = [[tokens(text, length) for text in texts] for texts, _ in (train, test)]
-    common = Counter(chain.from_iterable(splits[0])).most_common(words)
+    parts = [[tokens(text, length) for text in texts] for texts, _ in (train, test)]
+    common = Counter(chain.from_iterable(parts[0])).most_common(words)
     if not common:
         raise UserError("the training texts are all blank")
     vocabulary = [PAD, UNKNOWN, *(word for word, _ in common)]
@@ -54,4 +55,4 @@ def text_corpus(
         return Samples(torch.from_numpy(rows), torch.tensor(labels))
 
     steps = {"length": length, "vocabulary": vocabulary}
-    return Corpus(encode(splits[0], train[1]), encode(splits[1], test[1]), classes, steps)
+    return DataSplits(encode(parts[0], train[1]), encode(parts[1], test[1]), classes, steps)

@@ -19,9 +19,9 @@ from fl_lightning.defenses.krum import Krum, MultiKrum
 from fl_lightning.defenses.median import Median
 from fl_lightning.defenses.oracle import Oracle
 from fl_lightning.defenses.preaggregators import ARC, NNM, Bucketing, Clip, PreAggregator
+from fl_lightning.defenses.server import Round, Server
 from fl_lightning.defenses.signguard import SignGuard
 from fl_lightning.defenses.trimmed_mean import TrimmedMean
-from fl_lightning.server import Round, Server
 
 __all__ = [
     "ARC",

@@ -7,12 +7,12 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from fl_lightning import geometry
-from fl_lightning.errors import UserError
-from fl_lightning.layout import Layout
-from fl_lightning.seeding import seeded
-from fl_lightning.server import Round, Server
-from fl_lightning.state import Stateful
+from fl_lightning.core import geometry
+from fl_lightning.core.errors import UserError
+from fl_lightning.core.layout import Layout
+from fl_lightning.core.seeding import seeded
+from fl_lightning.core.state import Stateful
+from fl_lightning.defenses.server import Round, Server
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Aggregate:
             the rule has no per-client weights. They leave out any limit on an update's length.
         dropped: `[n]`, True for the updates that were not finite or had impossible buffers.
         cues: Named `[n]` measurements, to be logged.
-        scalars: Named figures, to be logged.
+        scalars: Named metrics, to be logged.
         images: Reconstructions, to be logged.
     """
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from fl_lightning import geometry
+from fl_lightning.core import geometry
+from fl_lightning.core.errors import check_positive
 from fl_lightning.defenses.base import Aggregate, Defense
-from fl_lightning.errors import positive
-from fl_lightning.server import Round
+from fl_lightning.defenses.server import Round
 
 
 class CenteredClipping(Defense):
@@ -21,8 +21,9 @@ class CenteredClipping(Defense):
     stateful = ("centre",)
 
     def __init__(self, tau: float | None = None) -> None:
-        positive("defense.tau", tau)
-        self.tau, self.centre = tau, torch.zeros(())
+        check_positive("defense.tau", tau)
+        self.tau = tau
+        self.centre = torch.zeros(())
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
         centre = self.centre.to(updates).expand(1, updates.shape[1])

@@ -5,12 +5,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from fl_lightning.core.errors import UserError
+from fl_lightning.core.seeding import derive
 from fl_lightning.defenses.base import Aggregate, Defense
 from fl_lightning.defenses.median import Median
 from fl_lightning.defenses.preaggregators import ARC, NNM, PreAggregator
-from fl_lightning.errors import UserError
-from fl_lightning.seeding import derive
-from fl_lightning.server import Round, Server
+from fl_lightning.defenses.server import Round, Server
 
 
 class Chain(Defense):

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from fl_lightning import geometry
+from fl_lightning.core import geometry
+from fl_lightning.core.errors import check_positive
 from fl_lightning.defenses.base import Aggregate, Defense
-from fl_lightning.errors import positive
-from fl_lightning.server import Round
+from fl_lightning.defenses.server import Round
 
 
 class Clipping(Defense):
@@ -17,7 +17,7 @@ class Clipping(Defense):
     """
 
     def __init__(self, limit: float | None = None) -> None:
-        positive("defense.limit", limit)
+        check_positive("defense.limit", limit)
         self.limit = limit
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:

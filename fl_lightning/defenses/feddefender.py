@@ -10,10 +10,11 @@ from torch.nn import functional as F
 from torchvision.models import ResNet
 
 from fl_lightning.client import Client
+from fl_lightning.core.layout import last_linear
 from fl_lightning.data import Batch
-from fl_lightning.layout import last_linear
 
-_TEMPERATURE, _NEIGHBOURS = 2, 10
+_TEMPERATURE = 2
+_NEIGHBOURS = 10
 
 
 def distillation_loss(logits: Tensor, auxiliary: Tensor, teacher: Tensor, labels: Tensor) -> Tensor:
@@ -29,7 +30,8 @@ def distillation_loss(logits: Tensor, auxiliary: Tensor, teacher: Tensor, labels
 
 def perturbed_labels(features: Tensor, labels: Tensor) -> Tensor:
     """Half of the samples, drawn at random, take the label of one of their nearest batch-mates."""
-    count, neighbours = len(labels), min(_NEIGHBOURS, len(labels) - 1)
+    count = len(labels)
+    neighbours = min(_NEIGHBOURS, len(labels) - 1)
     noisy = labels.clone()
     if neighbours:
         distances = torch.cdist(features, features).fill_diagonal_(torch.inf)
@@ -62,19 +64,20 @@ class FedDefender(Client):
         self._teacher = (deepcopy(self.network.main).eval(),)  # in a tuple, so not a submodule
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        (inputs, labels), main = batch, self.network.main
+        inputs, labels = batch
+        main = self.network.main
         logits, middle, features = self.network.look_inside(inputs)
         with torch.no_grad():
             teacher = self._teacher[0](inputs)
             noisy = perturbed_labels(features, labels)
         weights = {name: p for name, p in main.named_parameters() if p.requires_grad}
-        slopes = torch.autograd.grad(
+        gradients = torch.autograd.grad(
             F.cross_entropy(logits, noisy),
             list(weights.values()),
             create_graph=True,
             materialize_grads=True,
         )
-        misled = {k: w - self.lr * g for (k, w), g in zip(weights.items(), slopes, strict=True)}
+        misled = {k: w - self.lr * g for (k, w), g in zip(weights.items(), gradients, strict=True)}
         scratch = {name: buffer.clone() for name, buffer in main.named_buffers()}
         recovery = F.cross_entropy(functional_call(main, misled | scratch, inputs), labels)
         return distillation_loss(logits, self.network.head(middle), teacher, labels) + recovery
@@ -89,13 +92,15 @@ class _TwoHeads(nn.Module):
     def __init__(self, main: nn.Module, inputs: Tensor) -> None:
         super().__init__()
         self.head: nn.Module = nn.Identity()  # listed first, so the last linear layer stays main's
-        self.main, self.last = main, last_linear(main)
+        self.main = main
+        self.last = last_linear(main)
         kinds = nn.Conv1d | nn.Conv2d | nn.Linear
         layers = [name for name, module in main.named_modules() if isinstance(module, kinds)]
         self.middle = "layer2" if isinstance(main, ResNet) else layers[(len(layers) - 1) // 2]
         with torch.no_grad():
             logits, middle, _ = self.eval().look_inside(inputs)
-        width, classes = middle.shape[1], logits.shape[1]
+        width = middle.shape[1]
+        classes = logits.shape[1]
         if isinstance(main, ResNet):
             deeper = _Gate(width), _separable(width, 2 * width), _separable(2 * width, 4 * width)
             self.head = nn.Sequential(*deeper, _Pool(), nn.Linear(4 * width, classes))
@@ -109,7 +114,8 @@ class _TwoHeads(nn.Module):
     def look_inside(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The logits, the middle layer's output, and the last layer's input."""
         seen: dict[str, Tensor] = {}
-        middle, last = self.main.get_submodule(self.middle), self.main.get_submodule(self.last)
+        middle = self.main.get_submodule(self.middle)
+        last = self.main.get_submodule(self.last)
         with ExitStack() as hooks:
             hooks.enter_context(middle.register_forward_hook(lambda _, x, y: seen.update(middle=y)))
             hooks.enter_context(last.register_forward_hook(lambda _, x, y: seen.update(last=x[0])))

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from fl_lightning import geometry
+from fl_lightning.core import geometry
+from fl_lightning.core.layout import apply_update
 from fl_lightning.defenses.base import Aggregate, Defense
-from fl_lightning.layout import moved
-from fl_lightning.server import Round, Server
+from fl_lightning.defenses.server import Round, Server
 
 _WORST = -math.log(1e-4)
 
@@ -50,12 +50,13 @@ class FedVal(Defense):
         return geometry.shares(members) @ each.clamp_max(_WORST).double()
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
-        losses = torch.stack([self.losses(moved(round.model, update)) for update in updates])
+        losses = torch.stack([self.losses(apply_update(round.model, update)) for update in updates])
         options = {}
         for exponent in (self.exponent, max(1, self.exponent - 0.5), self.exponent + 0.5, 3.0):
             points = fedval_scores(losses, exponent)
             options[exponent] = Aggregate.mean(updates, points, min(1, points.sum().item() / 0.1))
         self.exponent = min(
-            options, key=lambda s: self.losses(moved(round.model, options[s].update)).mean().item()
+            options,
+            key=lambda s: self.losses(apply_update(round.model, options[s].update)).mean().item(),
         )
         return replace(options[self.exponent], scalars={"exponent": self.exponent})

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from fl_lightning import geometry
+from fl_lightning.core import geometry
+from fl_lightning.core.errors import check_range
+from fl_lightning.core.seeding import generator
 from fl_lightning.defenses.base import Aggregate, Defense
-from fl_lightning.errors import within
-from fl_lightning.seeding import generator
-from fl_lightning.server import Round
+from fl_lightning.defenses.server import Round
 
 
 class FLAME(Defense):
@@ -18,12 +18,13 @@ class FLAME(Defense):
     """
 
     def __init__(self, noise: float = 0.001) -> None:
-        within("defense.noise", noise, 0)
+        check_range("defense.noise", noise, 0)
         self.noise = noise
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
         products = geometry.gram(torch.cat([updates, round.model[None, : updates.shape[1]]]))
-        own, along = products[:-1, :-1], products[-1, :-1]
+        own = products[:-1, :-1]
+        along = products[-1, :-1]
         of_models = own + along + along[:, None] + products[-1, -1]
         kept = _majority(1 - geometry.all_cosines(of_models))
         lengths = own.diagonal().sqrt()

@@ -6,18 +6,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fl_lightning import geometry
+from fl_lightning.core import geometry
+from fl_lightning.core.errors import check_range
+from fl_lightning.core.seeding import derive
 from fl_lightning.defenses.base import Aggregate, Defense
 from fl_lightning.defenses.median import Median
-from fl_lightning.errors import within
-from fl_lightning.seeding import derive
-from fl_lightning.server import Round, Server
+from fl_lightning.defenses.server import Round, Server
 
 
 def hessian_products(steps: Tensor, changes: Tensor, vectors: Tensor) -> Tensor:
     """L-BFGS's B times each of `vectors`, from rows s and y, oldest first (compact form)."""
-    s, y, v = steps.double(), changes.double(), vectors.double()
-    sigma, sy = geometry.ratio(y[-1] @ s[-1], s[-1] @ s[-1]), s @ y.T
+    s = steps.double()
+    y = changes.double()
+    v = vectors.double()
+    sigma = geometry.ratio(y[-1] @ s[-1], s[-1] @ s[-1])
+    sy = s @ y.T
     lower = sy.tril(-1)
     middle = torch.cat(
         [torch.cat([sigma * s @ s.T, lower], 1), torch.cat([lower.T, -sy.diag().diag()], 1)]
@@ -56,9 +59,11 @@ class FLDetector(Defense):
     follows_clients = True
 
     def __init__(self, rule: Defense | None = None, start: int = 50, window: int = 10) -> None:
-        within("defense.start", start, 0)
-        within("defense.window", window, 1)
-        self.rule, self.start, self.window = rule or Median(), start, window
+        check_range("defense.start", start, 0)
+        check_range("defense.window", window, 1)
+        self.rule = rule or Median()
+        self.start = start
+        self.window = window
         self.models: list[Tensor] = []
         self.results: list[Tensor] = []
         self.last: dict[int, tuple[Tensor, Tensor]] = {}
@@ -70,7 +75,8 @@ class FLDetector(Defense):
         self.rule.setup(server)
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
-        theta, rows = round.model[: updates.shape[1]].to("cpu", copy=True), updates.cpu()
+        theta = round.model[: updates.shape[1]].to("cpu", copy=True)
+        rows = updates.cpu()
         if round.index >= self.start and len(self.models) > 1:
             self._score(theta, rows, round.clients)
         self.last |= {k: (row.clone(), theta) for k, row in zip(round.clients, rows, strict=True)}
@@ -92,10 +98,8 @@ class FLDetector(Defense):
             return
         earlier = zip(*(self.last[clients[row]] for row in rows), strict=True)
         last, models = map(torch.stack, earlier)
-        steps, changes = (
-            torch.stack(self.models).diff(dim=0),
-            -torch.stack(self.results).diff(dim=0),
-        )
+        steps = torch.stack(self.models).diff(dim=0)
+        changes = -torch.stack(self.results).diff(dim=0)
         predicted = last - hessian_products(steps, changes, theta - models)
         errors = geometry.shares(geometry.norms(predicted - updates[rows]))
         for row, error in zip(rows, errors.tolist(), strict=True):

@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from fl_lightning import geometry
+from fl_lightning.core import geometry
+from fl_lightning.core.errors import check_range
 from fl_lightning.defenses.base import Aggregate, Defense
-from fl_lightning.errors import within
-from fl_lightning.server import Round, Server
+from fl_lightning.defenses.server import Round, Server
 
 
 class FLTrust(Defense):
@@ -18,12 +18,12 @@ class FLTrust(Defense):
     """
 
     def __init__(self, root: int | None = None) -> None:
-        within("defense.root", 1 if root is None else root, 1)
+        check_range("defense.root", 1 if root is None else root, 1)
         self.root = root
 
     def setup(self, server: Server) -> None:
         server.require_holdout(self)
-        within("defense.root", self.root or 1, 1, len(server.holdout))
+        check_range("defense.root", self.root or 1, 1, len(server.holdout))
         super().setup(server)
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from fl_lightning import geometry
+from fl_lightning.core import geometry
+from fl_lightning.core.layout import last_linear
 from fl_lightning.defenses.base import Aggregate, Defense
-from fl_lightning.layout import last_linear
-from fl_lightning.server import Round, Server
+from fl_lightning.defenses.server import Round, Server
 
 
 class FoolsGold(Defense):

@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from fl_lightning import geometry
+from fl_lightning.core import geometry
+from fl_lightning.core.errors import check_positive, check_range
 from fl_lightning.defenses.base import Aggregate, Defense
-from fl_lightning.errors import positive, within
-from fl_lightning.server import Round
+from fl_lightning.defenses.server import Round
 
 SETTLED = 1e-6  # the change in every weight, relative to it, below which the steps end
 
@@ -22,8 +22,8 @@ class GeometricMedian(Defense):
     """
 
     def __init__(self, steps: int = 100, nu: float = 1e-6) -> None:
-        within("defense.steps", steps, 1)
-        positive("defense.nu", nu)
+        check_range("defense.steps", steps, 1)
+        check_positive("defense.nu", nu)
         self.steps = steps
         self.nu = nu
 

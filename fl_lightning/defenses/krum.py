@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from fl_lightning import geometry
+from fl_lightning.core import geometry
 from fl_lightning.defenses.base import Aggregate, Defense
+from fl_lightning.defenses.server import Round
 from fl_lightning.defenses.tolerance import Tolerant
-from fl_lightning.server import Round
 
 
 def krum_scores(products: Tensor, f: int) -> Tensor:
@@ -19,11 +19,11 @@ class Krum(Tolerant, Defense):
 
     bound = "n > 2f + 2"
 
-    def most(self, n: int) -> int:
+    def max_f(self, n: int) -> int:
         return (n - 3) // 2
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
-        scores = krum_scores(geometry.gram(updates), self.assumed(len(updates)))
+        scores = krum_scores(geometry.gram(updates), self.effective_f(len(updates)))
         weights = geometry.lowest(scores, 1).float()
         return Aggregate(updates[scores.argmin()].clone(), weights)
 
@@ -32,6 +32,6 @@ class MultiKrum(Krum):
     """The mean of the n − f updates with the best Krum scores."""
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
-        f = self.assumed(len(updates))
+        f = self.effective_f(len(updates))
         scores = krum_scores(geometry.gram(updates), f)
         return Aggregate.mean(updates, geometry.lowest(scores, len(updates) - f))

@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from fl_lightning import geometry
+from fl_lightning.core import geometry
 from fl_lightning.defenses.base import Aggregate, Defense
-from fl_lightning.server import Round
+from fl_lightning.defenses.server import Round
 
 
 class Median(Defense):

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
+from fl_lightning.core.errors import UserError
 from fl_lightning.defenses.base import Aggregate
 from fl_lightning.defenses.fedavg import FedAvg
-from fl_lightning.errors import UserError
-from fl_lightning.server import Round
+from fl_lightning.defenses.server import Round
 
 
 class Oracle(FedAvg):

@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from fl_lightning import geometry
+from fl_lightning.core import geometry
+from fl_lightning.core.errors import check_positive, check_range
+from fl_lightning.core.seeding import generator
 from fl_lightning.defenses.tolerance import Tolerant
-from fl_lightning.errors import positive, within
-from fl_lightning.seeding import generator
 
 
 class PreAggregator(ABC):
@@ -34,12 +34,14 @@ class NNM(Tolerant, PreAggregator):
 
     bound = "n > f"
 
-    def most(self, n: int) -> int:
+    def max_f(self, n: int) -> int:
         return n - 1
 
     def __call__(self, updates: Tensor, seed: int = 0) -> tuple[Tensor, Tensor | None]:
         distances = geometry.squared_distances(geometry.gram(updates))
-        return _mix(geometry.lowest(distances, len(updates) - self.assumed(len(updates))), updates)
+        return _mix(
+            geometry.lowest(distances, len(updates) - self.effective_f(len(updates))), updates
+        )
 
 
 class Bucketing(PreAggregator):
@@ -50,7 +52,7 @@ class Bucketing(PreAggregator):
     """
 
     def __init__(self, size: int = 2) -> None:
-        within("Bucketing's size", size, 1)
+        check_range("Bucketing's size", size, 1)
         self.size = size
 
     def outputs(self, n: int) -> int:
@@ -67,11 +69,13 @@ class ARC(Tolerant, PreAggregator):
 
     bound = "n > 2f"
 
-    def most(self, n: int) -> int:
+    def max_f(self, n: int) -> int:
         return (n - 1) // 2
 
     def __call__(self, updates: Tensor, seed: int = 0) -> tuple[Tensor, Tensor | None]:
-        n, f, lengths = len(updates), self.assumed(len(updates)), geometry.norms(updates)
+        n = len(updates)
+        f = self.effective_f(len(updates))
+        lengths = geometry.norms(updates)
         limit = lengths.sort(descending=True).values[2 * f * (n - f) // n]
         return geometry.scaled(updates, geometry.clip_factors(lengths, limit)), None
 
@@ -84,7 +88,7 @@ class Clip(PreAggregator):
     """
 
     def __init__(self, limit: float | None = None) -> None:
-        positive("Clip's limit", limit)
+        check_positive("Clip's limit", limit)
         self.limit = limit
 
     def __call__(self, updates: Tensor, seed: int = 0) -> tuple[Tensor, Tensor | None]:

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fl_lightning import geometry
+from fl_lightning.core import geometry
+from fl_lightning.core.errors import check_range
+from fl_lightning.core.seeding import generator
 from fl_lightning.defenses.base import Aggregate, Defense
-from fl_lightning.errors import within
-from fl_lightning.seeding import generator
-from fl_lightning.server import Round
+from fl_lightning.defenses.server import Round
 
 
 class SignGuard(Defense):
@@ -21,16 +21,18 @@ class SignGuard(Defense):
     """
 
     def __init__(self, share: float = 0.1) -> None:
-        within("defense.share", share, 0, 1)
+        check_range("defense.share", share, 0, 1)
         self.share = share
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
-        lengths, d = geometry.norms(updates), updates.shape[1]
+        lengths = geometry.norms(updates)
+        d = updates.shape[1]
         typical = geometry.median(lengths)
         size = max(1, int(self.share * d))
         start = int(torch.randint(d - size + 1, (), generator=generator(round.seed, "signguard")))
         signs = updates[:, start : start + size].sign()
-        net, nonzero = signs.sum(1), signs.abs_().sum(1)
+        net = signs.sum(1)
+        nonzero = signs.abs_().sum(1)
         counts = torch.stack([nonzero + net, 2 * (size - nonzero), nonzero - net], 1).double()
         features = counts / (counts.amax(0) + 2e-8 * size)
         alike = _largest_cluster(features.cpu().numpy()).to(updates.device)

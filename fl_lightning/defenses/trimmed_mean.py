@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from fl_lightning import geometry
+from fl_lightning.core import geometry
 from fl_lightning.defenses.base import Aggregate, Defense
+from fl_lightning.defenses.server import Round
 from fl_lightning.defenses.tolerance import Tolerant
-from fl_lightning.server import Round
 
 
 class TrimmedMean(Tolerant, Defense):
@@ -13,8 +13,8 @@ class TrimmedMean(Tolerant, Defense):
 
     bound = "n > 2f"
 
-    def most(self, n: int) -> int:
+    def max_f(self, n: int) -> int:
         return (n - 1) // 2
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
-        return Aggregate(geometry.middle_mean(updates, self.assumed(len(updates))))
+        return Aggregate(geometry.middle_mean(updates, self.effective_f(len(updates))))

@@ -10,11 +10,11 @@ from torch.func import functional_call, vmap
 from torch.optim.sgd import sgd
 
 from fl_lightning.client import Client
+from fl_lightning.core.layout import Layout
 from fl_lightning.data.samples import Batch
 from fl_lightning.execution.chunks import capacity, measuring_memory
 from fl_lightning.execution.graphs import Graphed
 from fl_lightning.execution.serial import Job, worker
-from fl_lightning.layout import Layout
 
 
 class Unbatchable(Exception):
@@ -40,7 +40,8 @@ class BatchedTrainer:
     """
 
     def __init__(self, client: Client, network: nn.Module, layout: Layout, example: Batch) -> None:
-        self.layout, self._index = layout, 0
+        self.layout = layout
+        self._index = 0
         self.module = _Step(worker(client, network))
         self.groups = _sgd_groups(self.module.client)
         self._counters = {k: b for k, b in network.named_buffers() if k not in layout.spans}
@@ -65,7 +66,8 @@ class BatchedTrainer:
         return theta.repeat(count, 1), theta.new_zeros(count, self.layout.trainable * momentum)
 
     def _step(self, models: Tensor, velocity: Tensor, inputs: Tensor, labels: Tensor) -> None:
-        tensors, velocities = self.layout.views(models), self.layout.views(velocity)
+        tensors = self.layout.views(models)
+        velocities = self.layout.views(velocity)
         leaves = {name: tensors[name].detach().requires_grad_() for name in self.layout.parameters}
         # Copies, because a buffer updated in place would mark the whole of `models` as changed.
         buffers = {name: tensor.clone() for name, tensor in tensors.items() if name not in leaves}

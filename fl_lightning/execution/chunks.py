@@ -7,7 +7,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from fl_lightning import memory
+from fl_lightning.core import memory
 
 T = TypeVar("T")
 

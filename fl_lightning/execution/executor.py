@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from fl_lightning.client import Client
+from fl_lightning.core.errors import UserError
+from fl_lightning.core.layout import Layout, copy_sharing, fixed_tensors, frozen_parameters
 from fl_lightning.data.samples import Batch, Samples
-from fl_lightning.errors import UserError
 from fl_lightning.execution.batched import BatchedTrainer, Unbatchable
 from fl_lightning.execution.chunks import chunks
 from fl_lightning.execution.lowering import lower
 from fl_lightning.execution.ranks import Ranks
 from fl_lightning.execution.serial import Job, SerialTrainer
-from fl_lightning.layout import Layout, copy_sharing, fixed_tensors, frozen_parameters
 
 
 class Executor:
@@ -38,8 +38,11 @@ class Executor:
         batched: bool = True,
         ranks: Ranks | None = None,
     ) -> None:
-        self.client, self.example, self.batched = client, example, batched
-        self.ranks, self.layout = ranks or Ranks(), Layout(network)
+        self.client = client
+        self.example = example
+        self.batched = batched
+        self.ranks = ranks or Ranks()
+        self.layout = Layout(network)
         self.network = copy_sharing(network, frozen_parameters(network)).eval()
         self.device = example[0].device
         self._fixed = fixed_tensors(self.network, self.layout)
@@ -91,11 +94,13 @@ class Executor:
     def train(self, theta: Tensor, jobs: Sequence[Job]) -> Tensor:
         """Each job's update to `theta`, as `[jobs, layout.size]`."""
         updates = theta.new_zeros(len(jobs), len(theta))
-        mine = [i for i in self.ranks.mine([sum(job.sizes) for job in jobs]) if jobs[i].batches]
+        mine = [
+            i for i in self.ranks.local_indices([sum(job.sizes) for job in jobs]) if jobs[i].batches
+        ]
         mine.sort(key=lambda i: jobs[i].sizes, reverse=True)
         for chunk in chunks(mine, self.trainer.capacity):
             updates[list(chunk)] = self.trainer(theta, [jobs[i] for i in chunk]).sub_(theta)
-        return self.ranks.merge(updates)
+        return self.ranks.all_reduce(updates)
 
     @torch.no_grad()
     def predict(self, theta: Tensor, samples: Samples) -> Tensor:
@@ -104,9 +109,9 @@ class Executor:
         parts = [slice(start, start + size) for start in range(0, len(samples), size)]
         logits = theta.new_zeros(len(samples), self.outputs)
         tensors = self.layout.views(theta)
-        for i in self.ranks.mine([1] * len(parts)):
+        for i in self.ranks.local_indices([1] * len(parts)):
             logits[parts[i]] = functional_call(self.fast, tensors, samples[parts[i]].batch()[0])
-        return self.ranks.merge(logits)
+        return self.ranks.all_reduce(logits)
 
     def loss(self, theta: Tensor, samples: Samples) -> float:
         """The mean cross-entropy of model `theta`."""

@@ -17,7 +17,8 @@ class Graphed:
     """
 
     def __init__(self, function: Callable[..., None], limit: int = 96) -> None:
-        self.function, self.limit = function, limit
+        self.function = function
+        self.limit = limit
         self._graphs: dict[_Shapes, tuple[torch.cuda.CUDAGraph, list[Tensor]]] = {}
         self._slots: dict[tuple[int, torch.Size], Tensor] = {}
 
@@ -41,7 +42,8 @@ class Graphed:
             for place, t in enumerate(tensors)
         ]
         # Libraries make their handles and workspaces on a first call, which capture forbids.
-        main, side = torch.cuda.current_stream(), torch.cuda.Stream()
+        main = torch.cuda.current_stream()
+        side = torch.cuda.Stream()
         side.wait_stream(main)
         with torch.cuda.stream(side):
             self.function(*slots)

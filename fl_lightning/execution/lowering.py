@@ -39,7 +39,9 @@ class _LoweredConv2d(nn.Conv2d):
         if input.dim() != 4 or input.shape[2] != input.shape[3]:
             return super().forward(input)
         count, channels, side, _ = input.shape
-        kernel, stride, padding = self.kernel_size[0], self.stride[0], int(self.padding[0])
+        kernel = self.kernel_size[0]
+        stride = self.stride[0]
+        padding = int(self.padding[0])
         side += 2 * padding
         out = (side - kernel) // stride + 1
         # TF32 is too coarse for the transform, so it is for the CPU alone.
@@ -75,7 +77,9 @@ def _winograd(x: Tensor, weight: Tensor, stride: int) -> Tensor:
     layer that is 3 × 3 on 7 × 7, with 49 multiplications in the place of 225.
     """
     channels, side, _, count = x.shape
-    filters, tile, taps = len(weight), side // stride, weight.shape[-1] // stride
+    filters = len(weight)
+    tile = side // stride
+    taps = weight.shape[-1] // stride
     to_output, from_weight, from_input = _transforms(tile, taps, x.dtype)
     x = x.reshape(channels, tile, stride, tile, stride, count).permute(1, 3, 0, 2, 4, 5)
     w = weight.reshape(filters, channels, taps, stride, taps, stride).permute(2, 4, 0, 1, 3, 5)

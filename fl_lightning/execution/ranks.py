@@ -19,24 +19,25 @@ class Ranks:
     """
 
     def __init__(self, rank: int = 0, count: int = 1) -> None:
-        self.rank, self.count = rank, count
+        self.rank = rank
+        self.count = count
         self.assign: Assignment = in_turn
 
-    def mine(self, costs: Sequence[int]) -> list[int]:
+    def local_indices(self, costs: Sequence[int]) -> list[int]:
         """The items that this rank computes."""
         return [i for i, rank in enumerate(self.assign(costs, self.count)) if rank == self.rank]
 
-    def merge(self, rows: Tensor) -> Tensor:
+    def all_reduce(self, rows: Tensor) -> Tensor:
         """Fill in the rows that other ranks computed, which are zero here. The sum is exact."""
         if self.count > 1:
             distributed.all_reduce(rows)
         return rows
 
-    def agree(self, tensor: Tensor) -> Tensor:
+    def broadcast(self, tensor: Tensor) -> Tensor:
         """Rank 0's copy, since GPUs need not round alike."""
         if self.count > 1:
             distributed.broadcast(tensor, src=0)
         return tensor
 
     def any(self, flag: bool, device: torch.device) -> bool:
-        return bool(self.merge(torch.tensor([int(flag)], device=device)))
+        return bool(self.all_reduce(torch.tensor([int(flag)], device=device)))

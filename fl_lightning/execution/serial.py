@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from fl_lightning.client import Client
+from fl_lightning.core.errors import UserError
+from fl_lightning.core.layout import Layout, copy_sharing, frozen_parameters
+from fl_lightning.core.seeding import seeded
 from fl_lightning.data.samples import Batch
-from fl_lightning.errors import UserError
-from fl_lightning.layout import Layout, copy_sharing, frozen_parameters
-from fl_lightning.seeding import seeded
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def tensors(reply: Message, model: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name: _tensor(name, records[0][name], tensor) for name, tensor in model.items()}
 
 
-def figures(reply: Message) -> dict[str, float]:
+def metrics(reply: Message) -> dict[str, float]:
     """The reply's metrics that are single finite numbers."""
     records = [] if reply.has_error() else reply.content.metric_records.values()
     return {
@@ -53,7 +53,7 @@ def figures(reply: Message) -> dict[str, float]:
 
 
 def sample_count(reply: Message, key: str, most: int) -> int:
-    count = figures(reply).get(key, math.nan)
+    count = metrics(reply).get(key, math.nan)
     if not 1 <= count <= most or count % 1:
         raise Refused(f"its {key} is not a whole number from 1 to {most}")
     return int(count)
@@ -63,6 +63,6 @@ def medians(replies: Sequence[Message]) -> dict[str, float]:
     """The median of each metric that most of the replies have."""
     values = defaultdict(list)
     for reply in replies:
-        for name, value in figures(reply).items():
+        for name, value in metrics(reply).items():
             values[name].append(value)
     return {name: median(seen) for name, seen in values.items() if 2 * len(seen) > len(replies)}

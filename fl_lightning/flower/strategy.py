@@ -14,14 +14,15 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg
 from torch import Tensor, nn
 
-from fl_lightning import Client, UserError, storage
+from fl_lightning.client import Client
+from fl_lightning.core import storage
+from fl_lightning.core.errors import UserError, check_range
+from fl_lightning.core.seeding import derive, generator, seeded
 from fl_lightning.data import Batch, Samples
 from fl_lightning.defenses import Defense, Round, Server
-from fl_lightning.errors import within
 from fl_lightning.execution import Executor
+from fl_lightning.federation.guard import PROBE_SAMPLES, Adoption, ModelGuard
 from fl_lightning.flower import replies as untrusted
-from fl_lightning.guard import PROBE_SAMPLES, Adoption, ModelGuard
-from fl_lightning.seeding import derive, generator, seeded
 
 _MOST_WEIGHT = 2  # times that of a client with the usual number of samples
 
@@ -61,18 +62,23 @@ class Defended(FedAvg):
     ) -> None:
         # Flower takes the larger of the fraction and the minimum, and 0 would stop it training.
         super().__init__(fraction_train=1e-9, min_train_nodes=cohort, **options)
-        within("cohort", cohort, 1)
-        within("examples", examples, 1)
+        check_range("cohort", cohort, 1)
+        check_range("examples", examples, 1)
         if defense.clairvoyant:
             raise UserError("Oracle cannot run in a real federation, where nobody says who attacks")
-        self.defense, self.network, self.cohort = defense, deepcopy(network), cohort
-        self.examples, self.max_examples = examples, max_examples or 100 * examples
-        self.seed, self.rounds = seed, 0
+        self.defense = defense
+        self.network = deepcopy(network)
+        self.cohort = cohort
+        self.examples = examples
+        self.max_examples = max_examples or 100 * examples
+        self.seed = seed
+        self.rounds = 0
         self.skipped_rounds = 0
         self.weights: dict[int, float] = {}
         self.refused: dict[int, str] = {}
         self._asked: list[int] = []
-        client, device = client or Client(), next(network.parameters()).device
+        client = client or Client()
+        device = next(network.parameters()).device
         if holdout is None and input_shape is None:
             raise UserError("Defended needs a holdout or, without server data, an input_shape")
         if holdout is not None and not 0 < len(holdout[0]) == len(holdout[1]):
@@ -121,10 +127,12 @@ class Defended(FedAvg):
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord, MetricRecord]:
-        theta, sent = self._layout.flatten(self.network), _by_node(replies)
+        theta = self._layout.flatten(self.network)
+        sent = _by_node(replies)
         # The rule always gets a whole cohort, and drops the rows that stay NaN.
         nodes = [*self._asked, *range(len(self._asked) - self.cohort, 0)]
-        updates, sizes = theta.new_full((len(nodes), len(theta)), torch.nan), [1] * len(nodes)
+        updates = theta.new_full((len(nodes), len(theta)), torch.nan)
+        sizes = [1] * len(nodes)
         self.refused = {}
         for row, node in enumerate(self._asked):
             try:
@@ -162,9 +170,9 @@ class Defended(FedAvg):
         return self._metrics(answers, {}) if answers else None
 
     def _metrics(self, replies: list[Message], own: dict[str, int]) -> MetricRecord:
-        figures = untrusted.medians(replies)
-        figures.pop(self.weighted_by_key, None)
-        return MetricRecord({**figures, **own})
+        metrics = untrusted.medians(replies)
+        metrics.pop(self.weighted_by_key, None)
+        return MetricRecord({**metrics, **own})
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fl_lightning import memory
-from fl_lightning.data.samples import Corpus
-from fl_lightning.errors import UserError
+from fl_lightning.core import memory
+from fl_lightning.core.errors import UserError
+from fl_lightning.data.samples import DataSplits
 from fl_lightning.networks.cnn import CNN
 from fl_lightning.networks.mlp import MLP
 from fl_lightning.networks.resnet import ResNet18
@@ -21,9 +21,9 @@ FROM_DATA = ("num_classes", "input_shape", "vocabulary_size")
 _COPIES = 3  # of the cohort's updates that a round holds at the least
 
 
-def from_data(factory: Callable[..., nn.Module], corpus: Corpus) -> dict[str, Any]:
+def from_data(factory: Callable[..., nn.Module], splits: DataSplits) -> dict[str, Any]:
     """Those of the arguments in `FROM_DATA` that `factory` names."""
-    facts = (len(corpus.classes), tuple(corpus.train.inputs.shape[1:]), len(corpus.vocabulary))
+    facts = (len(splits.classes), tuple(splits.train.inputs.shape[1:]), len(splits.vocabulary))
     wanted = inspect.signature(factory).parameters
     return {k: v for k, v in zip(FROM_DATA, facts, strict=True) if k in wanted}
 

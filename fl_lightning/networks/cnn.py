@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from fl_lightning.errors import UserError, within
+from fl_lightning.core.errors import UserError, check_range
 from fl_lightning.networks.base import Network
 
 
@@ -16,7 +16,7 @@ class CNN(nn.Sequential, Network):
     def __init__(
         self, width: int = 64, num_classes: int = 10, input_shape: tuple[int, ...] = (1, 28, 28)
     ) -> None:
-        within("network.width", width, 1)
+        check_range("network.width", width, 1)
         if len(input_shape) != 3 or min(input_shape[1:]) < 28:
             raise UserError(
                 f"network CNN needs images of at least 28 × 28, not {input_shape}; use --network "

@@ -4,7 +4,7 @@ import math
 
 from torch import nn
 
-from fl_lightning.errors import UserError, within
+from fl_lightning.core.errors import UserError, check_range
 from fl_lightning.networks.base import Network
 
 
@@ -24,8 +24,8 @@ class MLP(nn.Sequential, Network):
         input_shape: tuple[int, ...] = (1, 28, 28),
         vocabulary_size: int = 0,
     ) -> None:
-        within("network.width", width, 1)
-        within("network.depth", depth, 0, 1000)
+        check_range("network.width", width, 1)
+        check_range("network.depth", depth, 0, 1000)
         if vocabulary_size:
             raise UserError("network MLP cannot take text; use --network TextCNN")
         sizes = [math.prod(input_shape), *[width] * depth]

@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from fl_lightning.errors import UserError, within
+from fl_lightning.core.errors import UserError, check_range
 from fl_lightning.networks.base import Network
 
 _WIDTHS = (3, 4, 5)
-_GAIN, _DEVIATION = 30, 0.1
+_GAIN = 30
+_DEVIATION = 0.1
 
 
 class _Embedding(nn.Embedding):
@@ -42,9 +43,9 @@ class TextCNN(Network):
         super().__init__()
         if not vocabulary_size:
             raise UserError("network TextCNN needs a text data set")
-        within("network.embedding", embedding, 1)
-        within("network.filters", filters, 1)
-        within("network.dropout", dropout, 0, 1)
+        check_range("network.embedding", embedding, 1)
+        check_range("network.filters", filters, 1)
+        check_range("network.dropout", dropout, 0, 1)
         self.embedding = _Embedding(vocabulary_size, embedding, padding_idx=0)
         self.convolutions = nn.ModuleList(nn.Conv1d(embedding, filters, w) for w in _WIDTHS)
         self.dropout = nn.Dropout(dropout)

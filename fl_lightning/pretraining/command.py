@@ -7,32 +7,37 @@ from pathlib import Path
 import torch
 from tensordict import TensorDict
 
-from fl_lightning import FederatedData, FederatedLoop, UserError, storage
-from fl_lightning.data import FashionMNIST
+from fl_lightning.core import storage
+from fl_lightning.core.errors import UserError, check_range
+from fl_lightning.core.seeding import generator
+from fl_lightning.data import FashionMNIST, FederatedData
 from fl_lightning.defenses import AdaAggRL
-from fl_lightning.errors import within
+from fl_lightning.loop import FederatedLoop
 from fl_lightning.networks import CNN
-from fl_lightning.pretraining.curriculum import COHORT, COURSES, UNSEEN
+from fl_lightning.pretraining.curriculum import COHORT, CURRICULA, UNSEEN
 from fl_lightning.pretraining.recording import Recording, record
 from fl_lightning.pretraining.replay import outcome, replay
 from fl_lightning.pretraining.training import train
 from fl_lightning.rl import TD3
-from fl_lightning.seeding import generator
 
 
 def recordings(name: str, root: str, folder: Path, rounds: int) -> dict[str, Recording]:
     """A course's recordings by scenario, made if the folder does not hold them yet."""
-    file, course = folder / f"{name}-{rounds}.pt", COURSES[name]
+    file = folder / f"{name}-{rounds}.pt"
+    curriculum = CURRICULA[name]
     if not file.exists():
         print(f"recording {name}", flush=True)
-        data = FederatedData(FashionMNIST(), root, partition=course.partition)
+        data = FederatedData(FashionMNIST(), root, partition=curriculum.partition)
         data.prepare_data()
         data.setup("fit")
         loop = FederatedLoop(
-            partial(CNN, 8), AdaAggRL(action="fixed"), clients_per_round=COHORT, seed=course.seed
+            partial(CNN, 8),
+            AdaAggRL(action="fixed"),
+            clients_per_round=COHORT,
+            seed=curriculum.seed,
         )
         loop.assemble(data, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
-        scenarios = course.scenarios()
+        scenarios = curriculum.scenarios()
         made = record(loop.federation, list(scenarios.values()), rounds)
         storage.save({"scenarios": dict(zip(scenarios, made, strict=True))}, file)
     return storage.load(file, "recording", "scenarios")["scenarios"]
@@ -50,7 +55,8 @@ def compare(learner: TD3, rounds: TensorDict) -> Iterator[str]:
     for name, action in actions.items():
         result = outcome(rounds, action)
         excluded = result["honest_excluded"].sum() / rounds["honest"].sum()
-        distance, share = result["distance"].mean(), result["attacker_share"].mean()
+        distance = result["distance"].mean()
+        share = result["attacker_share"].mean()
         yield f"| {name} | {distance:.4f} | {share:.2%} | {excluded:.2%} |"
 
 
@@ -66,16 +72,16 @@ def train_policy(
         steps: TD3's gradient steps.
         seed: TD3's seed.
     """
-    within("rounds", rounds, 1)
-    within("steps", steps, 1)
+    check_range("rounds", rounds, 1)
+    check_range("steps", steps, 1)
     folder = Path(out)
     if (folder / "policy.pt").exists():
         raise UserError(f"{folder / 'policy.pt'} exists; move it away or choose another --out")
     seen: list[Recording] = []
     unseen: list[Recording] = []
-    for name, course in COURSES.items():
+    for name, curriculum in CURRICULA.items():
         made = recordings(name, root, folder, rounds).values()
-        (unseen if course.attacks is UNSEEN else seen).extend(made)
+        (unseen if curriculum.attacks is UNSEEN else seen).extend(made)
     learner = train(replay(seen, COHORT), steps, seed)
     storage.save({"policy": learner.policy()}, folder / "policy.pt")
     print(f"Wrote {folder / 'policy.pt'}. On attacks that it was not trained on:\n")

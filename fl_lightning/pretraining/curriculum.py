@@ -8,9 +8,9 @@ from torch import Tensor
 
 from fl_lightning import attacks
 from fl_lightning.attacks import Attack, Knowledge
+from fl_lightning.core.seeding import derive
 from fl_lightning.data import IID, Dirichlet, Partition, Skew
 from fl_lightning.pretraining.recording import Scenario
-from fl_lightning.seeding import derive
 
 
 class _Faint(Attack):
@@ -51,7 +51,7 @@ UNSEEN: dict[str, Callable[[], Attack]] = {
 
 
 @dataclass(frozen=True)
-class Course:
+class Curriculum:
     """One model's training, and the attacks that are recorded along it."""
 
     partition: Partition
@@ -80,11 +80,11 @@ class Course:
         return Scenario(attack, pick("noise", 0, 0, 0.7), cohorts)
 
 
-COURSES = {
-    "iid": Course(IID(), 101, TRAINING),
-    "skew-0.5": Course(Skew(0.5), 102, TRAINING),
-    "skew-0.9": Course(Skew(0.9), 103, TRAINING),
-    "dirichlet": Course(Dirichlet(0.5), 104, TRAINING),
-    "unseen-0.5": Course(Skew(0.5), 105, UNSEEN),
-    "unseen-0.9": Course(Skew(0.9), 106, UNSEEN),
+CURRICULA = {
+    "iid": Curriculum(IID(), 101, TRAINING),
+    "skew-0.5": Curriculum(Skew(0.5), 102, TRAINING),
+    "skew-0.9": Curriculum(Skew(0.9), 103, TRAINING),
+    "dirichlet": Curriculum(Dirichlet(0.5), 104, TRAINING),
+    "unseen-0.5": Curriculum(Skew(0.5), 105, UNSEEN),
+    "unseen-0.9": Curriculum(Skew(0.9), 106, UNSEEN),
 }

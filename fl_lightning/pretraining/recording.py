@@ -6,14 +6,14 @@ from typing import Any
 
 import torch
 
-from fl_lightning import geometry
 from fl_lightning.attacks import Attack
-from fl_lightning.defenses import AdaAggRL, Round
+from fl_lightning.core import geometry
+from fl_lightning.core.seeding import derive
+from fl_lightning.defenses import AdaAggRL, FedAvg, Round
 from fl_lightning.defenses.adaaggrl.cues import History
 from fl_lightning.defenses.adaaggrl.default import all_cues
 from fl_lightning.defenses.adaaggrl.effects import try_out
-from fl_lightning.federation import Federation
-from fl_lightning.seeding import derive
+from fl_lightning.federation.rounds import Federation
 
 Recording = list[dict[str, Any]]
 
@@ -34,32 +34,33 @@ def record(federation: Federation, scenarios: Sequence[Scenario], rounds: int) -
     its course and the honest clients' training and inversion. Their cohorts, none larger than the
     federation's, are parts of its cohort.
     """
-    defense, layout = federation.defense, federation.executor.layout
+    defense = federation.defense
+    layout = federation.executor.layout
     assert isinstance(defense, AdaAggRL)
-    worlds = [
+    federations = [
         replace(
             federation,
             cohorts=replace(federation.cohorts, **scenario.cohorts),
+            defense=FedAvg(),  # never asked, since the cues are shared
             attack=scenario.attack,
             attack_noise=scenario.noise,
         )
         for scenario in scenarios
     ]
-    for world in worlds:
-        if world.attack:
-            world.attack.setup(world)
-    histories = [History() for _ in worlds]
-    recordings: list[Recording] = [[] for _ in worlds]
+    for simulated in federations:
+        simulated.start()
+    histories = [History() for _ in federations]
+    recordings: list[Recording] = [[] for _ in federations]
     theta = layout.flatten(federation.executor.network)
     for index in range(rounds):
         cohort = federation.draw(index)
         honest = federation.train(theta, cohort)
         round = Round(theta=theta, index=index, seed=derive(cohort.seed, "defense"))
         defense.take_bearings(honest, round)
-        plans = [world.draw(index) for world in worlds]
+        plans = [simulated.draw(index) for simulated in federations]
         sent = [
-            world.poison(theta, plan, honest[[cohort.clients.index(k) for k in plan.clients]])
-            for world, plan in zip(worlds, plans, strict=True)
+            simulated.poison(theta, plan, honest[[cohort.clients.index(k) for k in plan.clients]])
+            for simulated, plan in zip(federations, plans, strict=True)
         ]
         sent = [updates[:, : layout.trainable] for updates in sent]
         distinct, places = torch.cat(sent).unique(dim=0, return_inverse=True)

@@ -8,7 +8,7 @@ from tensordict import TensorDict, TensorDictBase
 from torch import Tensor
 from torch.nn.functional import pad
 
-from fl_lightning import geometry
+from fl_lightning.core import geometry
 from fl_lightning.defenses.adaaggrl import weighting
 from fl_lightning.defenses.adaaggrl.scale import CUES
 from fl_lightning.defenses.adaaggrl.trust import Trust
@@ -17,14 +17,17 @@ from fl_lightning.pretraining.recording import Recording
 
 def replay(recordings: Iterable[Recording], size: int, without: Iterable[str] = ()) -> TensorDict:
     """Every round up to the agent's decision, padded to cohorts of `size`."""
-    rounds, enabled = [], torch.tensor([name not in without for name in CUES])
+    rounds = []
+    enabled = torch.tensor([name not in without for name in CUES])
     for recording in recordings:
         trust = Trust()
         for round in recording:
-            cues, products = round["cues"], round["products"]
+            cues = round["cues"]
+            products = round["products"]
             cosines = geometry.all_cosines(products)
             standing = trust.judge(cues, round["plausibility"], cosines, round["clients"])
-            lengths, spare = products.diagonal().sqrt(), size - len(products)
+            lengths = products.diagonal().sqrt()
+            spare = size - len(products)
             limit = math.exp(standing.longest)
             factors = geometry.clip_factors(lengths, limit)
             by_client = {

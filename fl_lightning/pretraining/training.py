@@ -5,11 +5,11 @@ from dataclasses import replace
 import torch
 from tensordict import TensorDict
 
+from fl_lightning.core.seeding import generator
 from fl_lightning.defenses.adaaggrl import weighting
 from fl_lightning.defenses.adaaggrl.default import SETTINGS
 from fl_lightning.pretraining.replay import cost
 from fl_lightning.rl import TD3
-from fl_lightning.seeding import generator
 
 _TRIED = 1024  # rounds tried at once
 _STEPS_PER_TRY = 10

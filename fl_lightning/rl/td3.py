@@ -13,10 +13,10 @@ from torchrl.data import Bounded, LazyTensorStorage, TensorDictReplayBuffer
 from torchrl.modules import MLP, ValueOperator
 from torchrl.objectives import SoftUpdate, TD3Loss
 
-from fl_lightning import storage
-from fl_lightning.errors import UserError, positive, within
-from fl_lightning.seeding import generator, seeded
-from fl_lightning.state import Stateful
+from fl_lightning.core import storage
+from fl_lightning.core.errors import UserError, check_positive, check_range
+from fl_lightning.core.seeding import generator, seeded
+from fl_lightning.core.state import Stateful
 
 _TRANSITION = (
     "observation",
@@ -48,13 +48,13 @@ class TD3Settings:
     random_steps: int = 100
 
     def __post_init__(self) -> None:
-        positive("agent.lr", self.lr)
-        within("agent.hidden", min(self.hidden, default=0), 1)
-        within("agent.batch_size", self.batch_size, 1)
-        within("agent.gamma", self.gamma, 0, 1)
-        within("agent.noise", self.noise, 0)
-        within("agent.buffer", self.buffer, 1)
-        within("agent.random_steps", self.random_steps, 0)
+        check_positive("agent.lr", self.lr)
+        check_range("agent.hidden", min(self.hidden, default=0), 1)
+        check_range("agent.batch_size", self.batch_size, 1)
+        check_range("agent.gamma", self.gamma, 0, 1)
+        check_range("agent.noise", self.noise, 0)
+        check_range("agent.buffer", self.buffer, 1)
+        check_range("agent.random_steps", self.random_steps, 0)
 
 
 class _Clamp(torch.autograd.Function):
@@ -64,9 +64,9 @@ class _Clamp(torch.autograd.Function):
         return x.clamp(0, 1)
 
     @staticmethod
-    def backward(ctx: Any, slope: Tensor) -> Tensor:
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
         (x,) = ctx.saved_tensors
-        return slope * torch.where(slope < 0, 1 - x, x).clamp(-1, 1) * 2
+        return gradient * torch.where(gradient < 0, 1 - x, x).clamp(-1, 1) * 2
 
 
 class _UnitCube(nn.Module):
@@ -87,7 +87,9 @@ class TD3(Stateful):
     stateful = ("loss", "actor_optimizer", "critic_optimizer", "steps", "updates")
 
     def __init__(self, observations: int, actions: int, settings: TD3Settings, seed: int) -> None:
-        self.settings, self.seed, self.actions = settings, seed, actions
+        self.settings = settings
+        self.seed = seed
+        self.actions = actions
         self.steps = self.updates = 0
         with seeded(seed, "td3"):
             shape = {"num_cells": list(settings.hidden), "activation_class": nn.ReLU}

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from fl_lightning import memory
-from fl_lightning.data.samples import Corpus
-from fl_lightning.data.text import check_text, text_corpus
+from fl_lightning.core import memory
+from fl_lightning.core.errors import UserError
+from fl_lightning.data.samples import DataSplits
+from fl_lightning.data.text import check_text, text_splits
 from fl_lightning.data.user import checks
 from fl_lightning.data.user.numerals import Decimal, Numbers, numbers
 from fl_lightning.data.user.own import OwnData, Split, find_split, listing, visible
 from fl_lightning.data.user.table import Table, key
-from fl_lightning.errors import UserError
 
 EVERY_COLUMN = "*"
 _SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet"}
@@ -79,7 +79,7 @@ class CSV(OwnData):
         self.train = train
         self.test = test
 
-    def read(self, root: Path) -> Corpus:
+    def read(self, root: Path) -> DataSplits:
         files, notes = self._files(root)
         needed = [self.label, *filter(None, [self.text]), *self.categorical]
         first = self._table(files[0], [*needed, *filter(None, [self.client]), *self.ignore])
@@ -92,13 +92,13 @@ class CSV(OwnData):
         tables = [first, *(self._table(file, needed + features) for file in files[1:])]
         labels = [self._names(table, self.label) for table in tables]
         split = self.split(root, labels, self._names(first, self.client) if self.client else None)
-        corpus = (self._of_text if text else self._of_numbers)(tables, features, split)
+        splits = (self._of_text if text else self._of_numbers)(tables, features, split)
         notes += [note for table in tables for note in table.notes]
         present = dict.fromkeys(name for table in tables for name in table.cells)
         if unused := [name for name in present if name not in {*no_features, *features}]:
             notes.append(f"Not used: the columns {listing(unused)}.")
-        notes = [f"Features: {listing(features, 100)}.", *split.notes, *corpus.notes, *notes]
-        return replace(corpus, owners=split.owners, notes=notes)
+        notes = [f"Features: {listing(features, 100)}.", *split.notes, *splits.notes, *notes]
+        return replace(splits, owners=split.owners, notes=notes)
 
     def _files(self, root: Path) -> tuple[list[Path], list[str]]:
         if root.is_file():
@@ -124,15 +124,15 @@ class CSV(OwnData):
         checks.require_names(table, key(column), self._kept(column))
         return table.cells[key(column)].tolist()
 
-    def _of_text(self, tables: list[Table], features: list[str], split: Split) -> Corpus:
+    def _of_text(self, tables: list[Table], features: list[str], split: Split) -> DataSplits:
         texts = [text for table in tables for text in table.cells[features[0]]]
         train, test = (
             ([texts[row] for row in rows.tolist()], split.labels[rows].tolist())
             for rows in (split.train, split.test)
         )
-        return text_corpus(train, test, split.classes, self.words, self.length)
+        return text_splits(train, test, split.classes, self.words, self.length)
 
-    def _of_numbers(self, tables: list[Table], features: list[str], split: Split) -> Corpus:
+    def _of_numbers(self, tables: list[Table], features: list[str], split: Split) -> DataSplits:
         columns = [name for name in features if name not in self.categorical]
         parts = [np.concatenate([self._numbers(t, columns) for t in tables])] if columns else []
         notes = self._check_numbers(tables[0], columns, parts[0], split) if columns else []
@@ -143,9 +143,9 @@ class CSV(OwnData):
             memory.require(24 * len(codes) * len(seen), f"column {name}", "ignore it")
             parts.append((codes[:, None] == seen).double().numpy())
             columns += [f"{name}={levels[code]}" for code in seen.tolist()]
-        corpus = Corpus.of_numbers(*split.of(np.concatenate(parts, 1)), split.classes)
-        preprocessing = {"columns": columns} | corpus.preprocessing
-        return replace(corpus, preprocessing=preprocessing, notes=notes)
+        splits = DataSplits.of_numbers(*split.of(np.concatenate(parts, 1)), split.classes)
+        preprocessing = {"columns": columns} | splits.preprocessing
+        return replace(splits, preprocessing=preprocessing, notes=notes)
 
     def _numbers(self, table: Table, columns: list[str]) -> Numbers:
         values = numbers(table, columns, self.decimal)

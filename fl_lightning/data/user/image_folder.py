@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from fl_lightning import memory
-from fl_lightning.data.samples import Corpus
+from fl_lightning.core import memory
+from fl_lightning.core.errors import UserError, check_range
+from fl_lightning.data.samples import DataSplits
 from fl_lightning.data.user.own import OwnData, find_split, listing, visible
 from fl_lightning.data.user.pictures import PictureReader
-from fl_lightning.errors import UserError, within
 
 
 class ImageFolder(OwnData):
@@ -42,13 +42,13 @@ class ImageFolder(OwnData):
         **splitting: Any,
     ) -> None:
         super().__init__(**splitting)
-        within("data.dataset.size", size, 1, 1024)
+        check_range("data.dataset.size", size, 1, 1024)
         self.reader = PictureReader(size, "L" if grey else "RGB", background, levels)
         self.nested = nested
         self.train = train
         self.test = test
 
-    def read(self, root: Path) -> Corpus:
+    def read(self, root: Path) -> DataSplits:
         notes: list[str] = []
         parts = [self._images(folder, notes) for folder in self._splits(root, notes)]
         files = [file for part in parts for file in part]
@@ -58,9 +58,9 @@ class ImageFolder(OwnData):
         with ThreadPoolExecutor() as pool:
             reader = self.reader.fitted([files[row] for row in split.train.tolist()], pool)
             images = np.stack(list(pool.map(reader, files))).transpose(0, 3, 1, 2)
-        corpus = Corpus.of_images(*split.of(images), split.classes)
-        preprocessing = vars(reader) | corpus.preprocessing
-        return replace(corpus, preprocessing=preprocessing, notes=split.notes + notes)
+        splits = DataSplits.of_images(*split.of(images), split.classes)
+        preprocessing = vars(reader) | splits.preprocessing
+        return replace(splits, preprocessing=preprocessing, notes=split.notes + notes)
 
     def _splits(self, root: Path, notes: list[str]) -> list[Path]:
         """The folders that hold the classes' folders. A class may itself be named `train`."""
@@ -68,10 +68,10 @@ class ImageFolder(OwnData):
         train = find_split(folders, "train", self.train)
         if not (train and _subfolders(train)):
             return [root]
-        splits = [train, *filter(None, [find_split(folders, "test", self.test)])]
-        if unused := [folder.name for folder in folders if folder not in splits]:
+        used = [train, *filter(None, [find_split(folders, "test", self.test)])]
+        if unused := [folder.name for folder in folders if folder not in used]:
             notes.append(f"Not used: the folders {listing(unused)}; see --data.dataset.test.")
-        return splits
+        return used
 
     def _images(self, folder: Path, notes: list[str]) -> dict[Path, str]:
         """Each image's class."""

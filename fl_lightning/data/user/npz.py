@@ -9,10 +9,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fl_lightning import memory
-from fl_lightning.data.samples import Corpus
+from fl_lightning.core import memory
+from fl_lightning.core.errors import UserError
+from fl_lightning.data.samples import DataSplits
 from fl_lightning.data.user.own import OwnData, listing
-from fl_lightning.errors import UserError
 
 Array = NDArray[Any]
 Channels = Literal["rows", "columns", "none"]
@@ -37,7 +37,7 @@ class NPZ(OwnData):
         super().__init__(**splitting)
         self.channels = channels
 
-    def read(self, root: Path) -> Corpus:
+    def read(self, root: Path) -> DataSplits:
         arrays = _arrays(root)
         ends = ["", "_test"] if {"x_test", "y_test"} & arrays.keys() else [""]
         if missing := [k + end for end in ends for k in "xy" if k + end not in arrays]:
@@ -54,7 +54,7 @@ class NPZ(OwnData):
         if unused := sorted(arrays.keys() - {"x", "y", "x_test", "y_test", "client"}):
             notes.append(f"Not used: the arrays {listing(unused)}.")
         if inputs.dtype == np.uint8 and self.channels in (None, "none"):
-            corpus = Corpus.of_images(*split.of(inputs), split.classes)
+            splits = DataSplits.of_images(*split.of(inputs), split.classes)
         else:
             channels: Channels = "none"
             if arrays["x"].ndim == 3:
@@ -62,8 +62,8 @@ class NPZ(OwnData):
             if channels != "none":
                 notes.append(f"The {channels} have a scale each; see --data.dataset.channels.")
             inputs = inputs.astype(np.result_type(inputs.dtype, np.float32), copy=False)
-            corpus = Corpus.of_numbers(*split.of(inputs), split.classes, _AXES[channels])
-        return replace(corpus, owners=split.owners, notes=notes)
+            splits = DataSplits.of_numbers(*split.of(inputs), split.classes, _AXES[channels])
+        return replace(splits, owners=split.owners, notes=notes)
 
 
 def _unlike_axis(signals: Array) -> Channels:

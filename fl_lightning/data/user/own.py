@@ -13,11 +13,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from fl_lightning.core.errors import UserError
+from fl_lightning.core.seeding import generator
 from fl_lightning.data.dataset import Dataset
-from fl_lightning.data.partition import turns
+from fl_lightning.data.partition import rank_in_group
 from fl_lightning.data.samples import Batch
-from fl_lightning.errors import UserError
-from fl_lightning.seeding import generator
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,8 @@ class OwnData(Dataset):
             raise UserError(f"{source} has too few samples to cut off a test split")
         if unseen := set(labels[test].tolist()) - set(labels[~test].tolist()):
             raise UserError(f"{source}: label {classes[min(unseen)]!r} is in the test split only")
-        train, owners = (~test).nonzero().flatten(), None
+        train = (~test).nonzero().flatten()
+        owners = None
         if clients is not None:
             owners = self.numbered([clients], f"the client of {source}")[0][train]
             owners = owners.unique(return_inverse=True)[1]
@@ -160,7 +161,7 @@ class OwnData(Dataset):
         """Marks the share of each class, leaving at least one sample of it."""
         sizes = labels.bincount()
         wanted = (sizes * self.test_share).round().minimum(sizes - 1)
-        return turns(labels, generator(self.split_seed, "test")) < wanted[labels]
+        return rank_in_group(labels, generator(self.split_seed, "test")) < wanted[labels]
 
 
 def _class_notes(classes: list[str], sizes: list[int]) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from PIL import Image, ImageColor, ImageOps
 
-from fl_lightning.errors import UserError, positive
+from fl_lightning.core.errors import UserError, check_positive
 
 _DEEP_MODES = ("I", "F")  # they begin the names of the modes with more than 8 bits
 
@@ -49,7 +49,7 @@ class PictureReader:
     black: float = 0
 
     def __post_init__(self) -> None:
-        positive("data.dataset.levels", self.levels)
+        check_positive("data.dataset.levels", self.levels)
         try:
             ImageColor.getrgb(self.background or "white")
         except ValueError as error:

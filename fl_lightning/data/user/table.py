@@ -8,7 +8,7 @@ from itertools import islice, product
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Self, TypeVar
 
-from fl_lightning.errors import UserError, suggestion
+from fl_lightning.core.errors import UserError, suggestion
 
 if TYPE_CHECKING:
     import pandas as pd

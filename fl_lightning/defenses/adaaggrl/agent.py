@@ -6,9 +6,9 @@ from typing import Any
 from tensordict import TensorDict
 from torch import Tensor
 
+from fl_lightning.core.state import Stateful
 from fl_lightning.defenses.adaaggrl.environment import AggregationEnv
 from fl_lightning.rl import TD3, TD3Settings
-from fl_lightning.state import Stateful
 
 
 class Agent(Stateful):

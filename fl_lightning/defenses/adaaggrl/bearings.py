@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-from fl_lightning import geometry
+from fl_lightning.core import geometry
+from fl_lightning.core.state import Stateful
 from fl_lightning.defenses.adaaggrl.effects import EFFECTS
 from fl_lightning.defenses.adaaggrl.vetting import PLAUSIBLE, vet
-from fl_lightning.state import Stateful
 
 ADDED_CUES = ("direction", "trend", "progress", "agreement", "peers", "focus", "length")
 
@@ -29,7 +29,8 @@ class Bearings(Stateful):
 
     def __init__(self) -> None:
         self.origin: Tensor | None = None
-        self.trend, self.unit = torch.zeros(()), math.inf
+        self.trend = torch.zeros(())
+        self.unit = math.inf
 
     def advance(self, theta: Tensor, anchor: Tensor, index: int, lopsided: float = 0) -> None:
         """Begin round `index`. `lopsided` is the length of an honest update from one class."""
@@ -39,7 +40,8 @@ class Bearings(Stateful):
         self.trend = self.trend.to(anchor).lerp(geometry.unit(anchor), 0.1)
         self.references = anchor, self.trend, self.learnt
         self.unit = max(geometry.norms(anchor).item(), 1e-12)
-        self._lopsided, self._index = lopsided / self.unit, index
+        self._lopsided = lopsided / self.unit
+        self._index = index
 
     def stand_in(self, updates: Tensor) -> Tensor:
         """An anchor for a server without data: the median, at a length that cannot leap."""

@@ -1,28 +1,13 @@
 """The paper's four cues: how well an update inverts, and how steady what it inverts to is."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import torch
 from torch import Tensor
 
-from fl_lightning.defenses.adaaggrl.mmd import mmd, similarity
-from fl_lightning.state import Stateful
+from fl_lightning.core.state import Stateful
+from fl_lightning.defenses.adaaggrl.inversion import Inverted
+from fl_lightning.inversion.mmd import mmd, similarity
 
 INVERSION_CUES = ("S_R", "S_cl", "S_cg", "S_lg")
-
-
-@dataclass(frozen=True)
-class Inverted:
-    """The inversion's cosines `[n]`, its samples' features `[n, samples, features]`, and the
-    samples themselves if they are pictures."""
-
-    similarity: Tensor
-    features: Tensor
-    images: Tensor | None = None
-
-    def __getitem__(self, rows: list[int]) -> Self:
-        return type(self)(self.similarity[rows], self.features[rows])
 
 
 class History(Stateful):

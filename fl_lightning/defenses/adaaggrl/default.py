@@ -9,7 +9,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from fl_lightning import geometry
+from fl_lightning.core import geometry
+from fl_lightning.core.seeding import generator
 from fl_lightning.defenses.adaaggrl import weighting
 from fl_lightning.defenses.adaaggrl.agent import Agent
 from fl_lightning.defenses.adaaggrl.bearings import Bearings
@@ -21,9 +22,8 @@ from fl_lightning.defenses.adaaggrl.shared import AgentDefense
 from fl_lightning.defenses.adaaggrl.trust import QUORUM, Trust
 from fl_lightning.defenses.adaaggrl.vetting import PLAUSIBLE
 from fl_lightning.defenses.base import Aggregate
+from fl_lightning.defenses.server import Round, Server
 from fl_lightning.rl import TD3Settings
-from fl_lightning.seeding import generator
-from fl_lightning.server import Round, Server
 
 SHIPPED_POLICY = Path(__file__).with_name("policy.pt")
 
@@ -81,8 +81,11 @@ class AdaAggRL(AgentDefense):
         vet: bool = True,
     ) -> None:
         super().__init__(images, steps, features, without)
-        self.policy, self.action, self.vet = Path(policy or SHIPPED_POLICY), action, vet
-        self.bearings, self.trust = Bearings(), Trust()
+        self.policy = Path(policy or SHIPPED_POLICY)
+        self.action = action
+        self.vet = vet
+        self.bearings = Bearings()
+        self.trust = Trust()
 
     def setup(self, server: Server) -> None:
         super().setup(server)
@@ -114,7 +117,8 @@ class AdaAggRL(AgentDefense):
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
         with round.stopwatch("anchor"):
             self.take_bearings(updates, round)
-        products, inverted = geometry.gram(updates), None
+        products = geometry.gram(updates)
+        inverted = None
         if self.enabled[: len(INVERSION_CUES)].any():
             # One start for all, so that the reconstructions differ only by the updates.
             inverted = self.invert(updates, round, [round.seed] * len(updates))
@@ -136,12 +140,12 @@ class AdaAggRL(AgentDefense):
             )
 
         observation = weighting.observe(standing, self.enabled)
-        figures: dict[str, float] = {}
+        metrics: dict[str, float] = {}
         with round.stopwatch("agent"):
             if self.action == "learning" and len(self.server.holdout):
                 # The noisy action is scored on the holdout only; the model never gets it.
                 reward = self.reward(round, lambda action: result(action).update)
-                _, figures = self.agent.explore(observation, reward)
+                _, metrics = self.agent.explore(observation, reward)
             prior = self.prior(observation).detach()
             action = self.agent.decide(observation).clamp(prior - LEEWAY, prior + LEEWAY)
             if self.action == "random":
@@ -150,6 +154,6 @@ class AdaAggRL(AgentDefense):
         return replace(
             result(action),
             cues=dict(zip((*CUES, "plausibility"), logged, strict=True)),
-            scalars=figures | self.describe(action),
+            scalars=metrics | self.describe(action),
             images=inverted.images if inverted else None,
         )

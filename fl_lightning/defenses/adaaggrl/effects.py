@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from fl_lightning.core.layout import apply_update
+from fl_lightning.core.seeding import generator
 from fl_lightning.data.samples import Samples
-from fl_lightning.layout import moved
-from fl_lightning.seeding import generator
-from fl_lightning.server import Round, Server
+from fl_lightning.defenses.server import Round, Server
 
 EFFECTS = ("focus", "erasure", "fit", "aim")
 _SAMPLES = 250  # of the holdout, at most, that each update is tried on
@@ -40,7 +40,9 @@ def effects(before: Tensor, after: Tensor, labels: Tensor) -> Tensor:
     """
     before = _centred(before.double(), -1)
     change = _centred(after.double(), -1) - before
-    rises, rest, known = change.mean(-2), _centred(change, -2), _centred(before, -2)
+    rises = change.mean(-2)
+    rest = _centred(change, -2)
+    known = _centred(before, -2)
     skewness = rises.pow(3).mean(-1) / rises.square().mean(-1).clamp_min(1e-20).pow(1.5)
     shared = (rest * known).sum((-2, -1))
     slope = shared / (known.square().sum() + 1e-30)
@@ -58,7 +60,9 @@ def try_out(server: Server, updates: Tensor, round: Round) -> Tensor:
 
     Without a holdout, noise gives the two that need no labels; text gets none. The others are NaN.
     """
-    executor, holdout, draw = server.executor, server.holdout, generator(round.seed, "effects")
+    executor = server.executor
+    holdout = server.holdout
+    draw = generator(round.seed, "effects")
     if len(holdout):
         order = torch.randperm(len(holdout), generator=draw)
         order = order[holdout.labels.cpu()[order].argsort(stable=True)]
@@ -68,7 +72,7 @@ def try_out(server: Server, updates: Tensor, round: Round) -> Tensor:
         samples = Samples(noise, holdout.labels.new_zeros(_NOISES))
     else:
         return updates.new_full((len(updates), len(EFFECTS)), torch.nan)
-    after = [executor.predict(moved(round.model, update), samples) for update in updates]
+    after = [executor.predict(apply_update(round.model, update), samples) for update in updates]
     measured = effects(executor.predict(round.model, samples), torch.stack(after), samples.labels)
     if not len(holdout):
         measured[:, EFFECTS.index("fit") :] = torch.nan

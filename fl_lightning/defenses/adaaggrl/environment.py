@@ -17,7 +17,8 @@ class AggregationEnv(RoundEnv):
     """
 
     def pose(self, observation: Tensor, reward: Callable[[Tensor], float]) -> None:
-        self._observation, self._reward = observation, reward
+        self._observation = observation
+        self._reward = reward
 
     def _reset(self, tensordict: TensorDictBase | None = None) -> TensorDictBase:
         return TensorDict(observation=self._observation)

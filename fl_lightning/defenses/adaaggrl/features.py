@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from fl_lightning.client import Client
-from fl_lightning.errors import within
+from fl_lightning.core.errors import check_range
+from fl_lightning.core.layout import last_linear
+from fl_lightning.core.seeding import generator
+from fl_lightning.core.state import Stateful
+from fl_lightning.defenses.server import Server
 from fl_lightning.execution import Job
-from fl_lightning.layout import last_linear
-from fl_lightning.seeding import generator
-from fl_lightning.server import Server
-from fl_lightning.state import Stateful
 
 
 class Features(Stateful, ABC):
@@ -38,7 +38,7 @@ class HoldoutFeatures(Features):
     stateful = ("network",)
 
     def __init__(self, steps: int = 40) -> None:
-        within("defense.features.steps", steps, 0)
+        check_range("defense.features.steps", steps, 0)
         self.steps = steps
 
     def setup(self, server: Server) -> None:

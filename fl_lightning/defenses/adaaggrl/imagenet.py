@@ -5,12 +5,14 @@ from torch import Tensor, nn
 from torchvision.models import resnet18
 from torchvision.transforms.functional import normalize
 
+from fl_lightning.core.errors import UserError, check_range
 from fl_lightning.defenses.adaaggrl.features import Features
-from fl_lightning.errors import UserError, within
-from fl_lightning.server import Server
+from fl_lightning.defenses.server import Server
 
-_MODEL, _FILE = "timm/resnet18.a1_in1k", "model.safetensors"
-_MEAN, _STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+_MODEL = "timm/resnet18.a1_in1k"
+_FILE = "model.safetensors"
+_MEAN = [0.485, 0.456, 0.406]
+_STD = [0.229, 0.224, 0.225]
 
 
 class ImageNetFeatures(Features):
@@ -22,8 +24,9 @@ class ImageNetFeatures(Features):
     """
 
     def __init__(self, weights: str | None = None, size: int = 64) -> None:
-        within("defense.features.size", size, 1)
-        self.weights, self.size = weights, size
+        check_range("defense.features.size", size, 1)
+        self.weights = weights
+        self.size = size
 
     def setup(self, server: Server) -> None:
         from huggingface_hub import hf_hub_download
@@ -31,7 +34,8 @@ class ImageNetFeatures(Features):
 
         if server.holdout.pixels is None:
             raise UserError("ImageNetFeatures needs images")
-        self.pixels, self.network = server.holdout.pixels, resnet18()
+        self.pixels = server.holdout.pixels
+        self.network = resnet18()
         try:
             self.network.load_state_dict(load_file(self.weights or hf_hub_download(_MODEL, _FILE)))
         except Exception as error:  # the hub's client, safetensors and torch each have their own

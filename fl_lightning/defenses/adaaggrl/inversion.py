@@ -1,204 +1,33 @@
-"""Gradient inversion: Geiping et al., NeurIPS 2020."""
+"""From the updates to samples, and from those to features."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Self
 
-import torch
-from torch import Tensor, nn
-from torch.func import functional_call, vmap
-from torch.nn.functional import cosine_similarity, cross_entropy
+from torch import Tensor
 
-from fl_lightning import geometry
-from fl_lightning.data.samples import Pixels
-from fl_lightning.errors import UserError
-from fl_lightning.execution import Executor
-from fl_lightning.execution.chunks import capacity, chunks, measuring_memory
-from fl_lightning.execution.graphs import Graphed
-from fl_lightning.seeding import generator
-
-_BETAS, _EPSILON = (0.9, 0.999), 1e-8  # Adam's usual
-_REVERSED = -0.8  # a cosine
+from fl_lightning.core.layout import apply_update
+from fl_lightning.defenses.adaaggrl.features import Features
+from fl_lightning.inversion.inverter import Inverter
 
 
 @dataclass(frozen=True)
-class Reconstruction:
-    """Inputs `[n, samples, ...]`, label logits `[n, samples, classes]` and last cosines `[n]`."""
+class Inverted:
+    """The inversion's cosines `[n]`, its samples' features `[n, samples, features]`, and the
+    samples themselves if they are pictures."""
 
-    inputs: Tensor
-    logits: Tensor
     similarity: Tensor
+    features: Tensor
+    images: Tensor | None = None
+
+    def __getitem__(self, rows: list[int]) -> Self:
+        return type(self)(self.similarity[rows], self.features[rows])
 
 
-def total_variation(images: Tensor) -> Tensor:
-    """Mean absolute horizontal plus vertical difference, for each of `[n, ...]`."""
-    return sum(images.diff(dim=axis).abs().flatten(1).mean(1) for axis in (-1, -2))  # type: ignore[return-value]
-
-
-class Inverter:
-    """Fits samples and soft labels whose gradient points the way of a given one.
-
-    Adam minimises 1 − cosine + tv · total variation. It is given the sign of the inputs' gradient,
-    and its rate falls tenfold after 3/8, 5/8 and 7/8 of the steps. Images start from zero and
-    stay in the pixel range. For text the embedding table is bypassed and embeddings are fitted.
-    Parameters that the logits do not depend on are left out of the match.
-
-    A linear layer's weights get the same gradient from a sample and an error as from their
-    negatives, so the fit has a local minimum there. Only the biases tell the two apart. After a
-    quarter of the steps, a fit whose biases point the wrong way is negated.
-    """
-
-    def __init__(
-        self,
-        executor: Executor,
-        pixels: Pixels | None,
-        samples: int = 16,
-        steps: int = 30,
-        lr: float = 0.05,
-        tv: float = 1e-4,
-    ) -> None:
-        self.executor, self.layout, self.steps, self.lr = executor, executor.layout, steps, lr
-        self.range = pixels and (pixels.black, pixels.white)
-        self.tv = tv if pixels else 0
-        self.network = executor.copy(executor.fast)
-        inputs = executor.example[0]
-        self.start = inputs.new_zeros(samples, *inputs.shape[1:])
-        if not inputs.is_floating_point():
-            table = _bypass_embedding(self.network)
-            draw = torch.randn(*self.start.shape, table.shape[1], generator=generator("embeddings"))
-            self.start = draw.to(inputs.device) * table.std()  # zeros would tie all positions
-        self.names = [name for name in self.layout.shapes if name in self.network.state_dict()]
-        self.batched = executor.batched
-        self._run = Graphed(self._fit)
-
-    def __call__(self, models: Tensor, gradients: Tensor, seeds: Sequence[int]) -> Reconstruction:
-        """Invert each of `gradients` `[n, trainable]` at its model, of `models` `[n, size]`."""
-        ranks, directions = self.executor.ranks, geometry.unit(gradients)
-        results = [torch.zeros_like(part) for part in self._starts(seeds)]
-        for chunk in map(list, chunks(ranks.mine([1] * len(seeds)), self._capacity)):
-            parts = self._starts([seeds[i] for i in chunk])
-            self._run(models[chunk], directions[chunk], *parts)
-            for result, part in zip(results, parts, strict=True):
-                result[chunk] = part
-        return Reconstruction(*map(ranks.merge, results))
-
-    @torch.enable_grad()
-    def explained(self, models: Tensor, gradients: Tensor, seeds: Sequence[int]) -> Tensor:
-        """The gradients `[n, trainable]` that the reconstructions give."""
-        found, size = self(models, gradients, seeds), self.layout.trainable
-        weights, losses = models[:, :size].detach().requires_grad_(), []
-        for i, model in enumerate(models):
-            views = self.layout.views(model) | self.layout.views(weights[i])
-            tensors = {name: views[name] for name in self.names}
-            losses.append(self._loss(tensors, found.inputs[i], found.logits[i]))
-        return torch.autograd.grad(losses, weights)[0]
-
-    def _starts(self, seeds: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
-        shape = len(self.start), self.executor.outputs
-        logits = torch.stack([torch.randn(shape, generator=generator(s, "labels")) for s in seeds])
-        inputs = self.start.expand(len(seeds), *self.start.shape).clone()
-        return inputs, logits.to(inputs), inputs.new_zeros(len(seeds))
-
-    @cached_property
-    def _capacity(self) -> int:
-        """Clients at once: one, if the network cannot be batched."""
-        if not self.batched:
-            return 1
-        models = self.layout.flatten(self.executor.network).repeat(2, 1)
-        try:
-            with measuring_memory() as used:
-                self._slopes(models, models[:, : self.layout.trainable], *self._starts([0, 0])[:2])
-        except RuntimeError:
-            self.batched = False
-            return 1
-        return capacity(used() // 2, models.device)
-
-    def _fit(
-        self, models: Tensor, directions: Tensor, inputs: Tensor, logits: Tensor, cosines: Tensor
-    ) -> None:
-        """Improve `inputs` and `logits` in place. Adam is written out for CUDA graphs."""
-        moments = [(torch.zeros_like(part), torch.zeros_like(part)) for part in (inputs, logits)]
-        for step in range(1, self.steps + 1):
-            cosine, by_inputs, by_logits, bias_cosine = self._slopes(
-                models, directions, inputs, logits
-            )
-            lr = self.lr * 0.1 ** sum(8 * (step - 1) >= self.steps * mark for mark in (3, 5, 7))
-            slopes = by_inputs.sign_(), by_logits
-            for part, slope, (mean, square) in zip((inputs, logits), slopes, moments, strict=True):
-                mean.lerp_(slope, 1 - _BETAS[0])
-                square.lerp_(slope.square(), 1 - _BETAS[1])
-                scale = (square / (1 - _BETAS[1] ** step)).sqrt_().add_(_EPSILON)
-                part.addcdiv_(mean, scale, value=-lr / (1 - _BETAS[0] ** step))
-            if step == self.steps // 4:
-                signs = torch.where(bias_cosine < _REVERSED, -1, 1)
-                for part in (inputs, logits, *(mean for mean, _ in moments)):
-                    part.mul_(_by_row(signs, part))
-            if self.range:
-                inputs.clamp_(*self.range)
-        cosines.copy_(cosine)
-
-    @torch.enable_grad()
-    def _slopes(
-        self, models: Tensor, directions: Tensor, inputs: Tensor, logits: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The cosines, the objective's gradients by the inputs and by the logits, and the cosines
-        over the biases alone."""
-        views, targets = self.layout.views(models), self.layout.views(directions)
-        tensors = {
-            name: views[name].detach().requires_grad_(name in targets) for name in self.names
-        }
-        inputs, logits = inputs.detach().requires_grad_(), logits.detach().requires_grad_()
-        if self.batched:
-            loss = vmap(self._loss)(tensors, inputs, logits).sum()
-        else:
-            loss = self._loss({k: v[0] for k, v in tensors.items()}, inputs[0], logits[0])
-        names = [name for name in tensors if name in targets]
-        found = torch.autograd.grad(
-            loss, [tensors[name] for name in names], create_graph=True, allow_unused=True
-        )
-        pairs = [(g, targets[name]) for name, g in zip(names, found, strict=True) if g is not None]
-
-        # d(1 − cos)/dg = (g · <g,t>/|g|² − t) / (|g||t|). Seeding the backward pass with the
-        # bracket, and dividing after, spares several passes over every parameter.
-        with torch.no_grad():
-            along = _total([(g * t).flatten(1).sum(1) for g, t in pairs])
-            bias_cosine = torch.zeros_like(along)
-            if biases := [pair for pair in pairs if pair[0].dim() == 2]:
-                ours, wanted = (torch.cat(side, 1) for side in zip(*biases, strict=True))
-                bias_cosine = cosine_similarity(ours, wanted)
-            squares = _total([g.flatten(1).norm(dim=1).square() for g, _ in pairs])
-            reach = _total([t.flatten(1).norm(dim=1).square() for _, t in pairs])
-            scale, slope = (
-                geometry.ratio(1, (squares * reach).sqrt()),
-                geometry.ratio(along, squares),
-            )
-            seeds = [torch.addcmul(t, g, _by_row(-slope, g)) for g, t in pairs]
-        slopes = torch.autograd.grad([g for g, _ in pairs], (inputs, logits), seeds)
-        by_inputs, by_logits = (part * _by_row(-scale, part) for part in slopes)
-        if self.tv:
-            by_inputs += self.tv * torch.autograd.grad(total_variation(inputs).sum(), inputs)[0]
-        # A model that overflows gives no direction and no similarity.
-        cosine, by_inputs, by_logits = (
-            part.nan_to_num(0, 0, 0) for part in (along * scale, by_inputs, by_logits)
-        )
-        return cosine, by_inputs, by_logits, bias_cosine
-
-    def _loss(self, tensors: dict[str, Tensor], inputs: Tensor, logits: Tensor) -> Tensor:
-        return cross_entropy(functional_call(self.network, tensors, inputs), logits.softmax(-1))
-
-
-def _total(parts: list[Tensor]) -> Tensor:
-    return sum(parts[1:], parts[0])
-
-
-def _by_row(factors: Tensor, like: Tensor) -> Tensor:
-    return factors.view(-1, *[1] * (like.dim() - 1))
-
-
-def _bypass_embedding(network: nn.Module) -> Tensor:
-    """Make the network take embeddings in the place of tokens, and return their table."""
-    for name, module in network.named_modules():
-        if isinstance(module, nn.Embedding):
-            network.set_submodule(name, nn.Identity())
-            return module(torch.arange(module.num_embeddings, device=module.weight.device)).detach()
-    raise UserError("to invert integer inputs, the network must begin with an nn.Embedding")
+def invert(
+    inverter: Inverter, features: Features, theta: Tensor, updates: Tensor, seeds: list[int]
+) -> Inverted:
+    # An update points against the gradient.
+    found = inverter(apply_update(theta, updates), -updates, seeds)
+    vectors = features(found.inputs.flatten(0, 1)).unflatten(0, (len(updates), -1))
+    images = inverter.pixels.restore(found.inputs) if inverter.pixels else None
+    return Inverted(found.similarity, vectors, images)

@@ -5,16 +5,16 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from fl_lightning import geometry
+from fl_lightning.core import geometry
+from fl_lightning.core.errors import check_range
+from fl_lightning.core.seeding import derive
 from fl_lightning.defenses.adaaggrl.agent import Agent
 from fl_lightning.defenses.adaaggrl.cues import INVERSION_CUES
 from fl_lightning.defenses.adaaggrl.features import Features
 from fl_lightning.defenses.adaaggrl.shared import AgentDefense
 from fl_lightning.defenses.base import Aggregate
-from fl_lightning.errors import within
+from fl_lightning.defenses.server import Round, Server
 from fl_lightning.rl import TD3Settings
-from fl_lightning.seeding import derive
-from fl_lightning.server import Round, Server
 
 FIRST_VISIT = 0.9
 
@@ -59,8 +59,9 @@ class AdaAggRLPaper(AgentDefense):
         policy: str | None = None,
     ) -> None:
         super().__init__(images, steps, features, without)
-        within("defense.penalty", penalty, 1)
-        self.penalty, self.policy = penalty, policy
+        check_range("defense.penalty", penalty, 1)
+        self.penalty = penalty
+        self.policy = policy
         self.settings = replace(agent, random_steps=0) if policy else agent
         self.strikes: dict[int, int] = {}
 
@@ -84,13 +85,13 @@ class AdaAggRLPaper(AgentDefense):
         with round.stopwatch("agent"):
             missing = self.server.cohort - len(updates)
             observation = torch.nn.functional.pad(state, (0, 0, 0, missing)).flatten()
-            action, figures = self.agent.explore(observation, self.reward(round, update))
+            action, metrics = self.agent.explore(observation, self.reward(round, update))
         weights, strikes = weigh(state, action, strikes, self.penalty)
         self.strikes |= dict(zip(round.clients, strikes.tolist(), strict=True))
         action = torch.cat([geometry.shares(action[:-1] * self.enabled), action[-1:]])
         return replace(
             Aggregate.mean(updates, weights),
             cues=dict(zip(self.cue_names, cues.T, strict=True)),
-            scalars=figures | self.describe(action),
+            scalars=metrics | self.describe(action),
             images=inverted.images,
         )

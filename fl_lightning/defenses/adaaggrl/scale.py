@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from fl_lightning.core.state import Stateful
 from fl_lightning.defenses.adaaggrl.bearings import ADDED_CUES
 from fl_lightning.defenses.adaaggrl.cues import INVERSION_CUES
-from fl_lightning.state import Stateful
 
 CUES = (*INVERSION_CUES, *ADDED_CUES, "originality")
 WORST = 20  # spreads; this many on one cue exclude, whatever the action
@@ -40,7 +40,8 @@ class Scale(Stateful):
 
     def __init__(self) -> None:
         self.centre = torch.full((len(CUES),), torch.nan)
-        self.residuals, self.voices = torch.full((1, len(CUES)), torch.nan), torch.zeros(1)
+        self.residuals = torch.full((1, len(CUES)), torch.nan)
+        self.voices = torch.zeros(1)
 
     @property
     def spread(self) -> Tensor:
@@ -58,7 +59,8 @@ class Scale(Stateful):
     def follow(self, cues: Tensor, voices: Tensor) -> None:
         """Move the centre towards these clients' median, the further the more voices they have."""
         if len(cues):
-            count, median = voices @ (~cues.isnan()).float(), _weighted_median(cues, voices)
+            count = voices @ (~cues.isnan()).float()
+            median = _weighted_median(cues, voices)
             moved = self.centre.lerp(median.nan_to_num(0), count / (count + 1.5))
             self.centre = torch.where(self.centre.isnan(), median, moved)
             # The centre has moved towards these very values, which shrinks their residuals.

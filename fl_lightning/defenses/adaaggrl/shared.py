@@ -7,14 +7,15 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from fl_lightning.core.errors import UserError, check_range
+from fl_lightning.core.layout import apply_update
 from fl_lightning.defenses.adaaggrl.agent import Agent
-from fl_lightning.defenses.adaaggrl.cues import History, Inverted
+from fl_lightning.defenses.adaaggrl.cues import History
 from fl_lightning.defenses.adaaggrl.features import Features, HoldoutFeatures
-from fl_lightning.defenses.adaaggrl.inversion import Inverter
+from fl_lightning.defenses.adaaggrl.inversion import Inverted, invert
 from fl_lightning.defenses.base import Defense
-from fl_lightning.errors import UserError, within
-from fl_lightning.layout import moved
-from fl_lightning.server import Round, Server
+from fl_lightning.defenses.server import Round, Server
+from fl_lightning.inversion.inverter import Inverter
 
 
 class AgentDefense(Defense):
@@ -27,15 +28,17 @@ class AgentDefense(Defense):
     def __init__(
         self, images: int, steps: int, features: Features | None, without: Sequence[str]
     ) -> None:
-        within("defense.images", images, 1, 4096)
-        within("defense.steps", steps, 1)
+        check_range("defense.images", images, 1, 4096)
+        check_range("defense.steps", steps, 1)
         if not set(without) < set(self.cue_names):
             raise UserError(
                 f"defense.without is {list(without)}, but must name some, not all, of "
                 f"{', '.join(self.cue_names)}"
             )
-        self.images, self.steps = images, steps
-        self.features, self.history = features or HoldoutFeatures(), History()
+        self.images = images
+        self.steps = steps
+        self.features = features or HoldoutFeatures()
+        self.history = History()
         self.enabled = torch.tensor([name not in without for name in self.cue_names])
 
     def setup(self, server: Server) -> None:
@@ -45,21 +48,16 @@ class AgentDefense(Defense):
 
     def invert(self, updates: Tensor, round: Round, seeds: list[int]) -> Inverted:
         with round.stopwatch("invert"):
-            # An update points against the gradient.
-            found = self.inverter(moved(round.model, updates), -updates, seeds)
-            features = self.features(found.inputs.flatten(0, 1)).unflatten(0, (len(updates), -1))
-        pixels = self.server.holdout.pixels
-        return Inverted(
-            found.similarity, features, pixels.restore(found.inputs) if pixels else None
-        )
+            return invert(self.inverter, self.features, round.model, updates, seeds)
 
     def reward(self, round: Round, update: Callable[[Tensor], Tensor]) -> Callable[[Tensor], float]:
         """The paper's reward of an action: how far its update lowers the loss on the holdout."""
-        executor, holdout = self.server.executor, self.server.holdout
+        executor = self.server.executor
+        holdout = self.server.holdout
         before = executor.loss(round.model, holdout)
 
         def fall(action: Tensor) -> float:
-            after = executor.loss(moved(round.model, update(action)), holdout)
+            after = executor.loss(apply_update(round.model, update(action)), holdout)
             return -math.inf if math.isnan(after) else before - after
 
         return fall

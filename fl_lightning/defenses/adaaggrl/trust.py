@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fl_lightning.core.state import Stateful
 from fl_lightning.defenses.adaaggrl.scale import CUES, Scale
 from fl_lightning.defenses.adaaggrl.vetting import PLAUSIBLE, credence
-from fl_lightning.state import Stateful
 
 _MEMORY = 10  # visits
 _CREDIT = 0.6  # the mean plausibility that earns trust
@@ -91,7 +91,8 @@ class Trust(Stateful):
         # So few cannot vouch for the scale, so being implausible as a rule is enough.
         barred = ~plausible & (means[:, -1] < 0.5) & (trusted.sum() < QUORUM)
         usual = means[:, :-1] / variance.sqrt()
-        visits, longest = counts[:, -1], self.scale.longest
+        visits = counts[:, -1]
+        longest = self.scale.longest
         earned = credence(means[:, -1], visits)
         return Standing(now, usual, originality, earned, trusted, barred, visits, longest)
 

@@ -6,7 +6,8 @@ from torch import Tensor
 from fl_lightning.defenses.adaaggrl.scale import CUES, WORST
 from fl_lightning.defenses.adaaggrl.trust import Standing
 
-OBSERVATIONS, ACTIONS = 4 * len(CUES) + 2, len(CUES) + 1
+OBSERVATIONS = 4 * len(CUES) + 2
+ACTIONS = len(CUES) + 1
 
 
 def observe(standing: Standing, enabled: Tensor) -> Tensor:
@@ -30,7 +31,8 @@ def admit(shortfalls: Tensor, action: Tensor) -> Tensor:
     scale is absolute, so a clean round excludes nobody and a wholly bad one everybody, and no
     action switches a cue off. Leading dimensions are rounds.
     """
-    gains, threshold = 0.4 + 1.2 * action[..., None, :-1], 7.5 - 4 * action[..., -1:]
+    gains = 0.4 + 1.2 * action[..., None, :-1]
+    threshold = 7.5 - 4 * action[..., -1:]
     return ((threshold - (shortfalls * gains).norm(dim=-1)) / 2).clamp(0, 1)
 
 

@@ -1,0 +1,1 @@
+"""Attacks that aim at chosen answers."""

@@ -1,5 +1,0 @@
-"""The RL attack: Li, Sun and Zheng, NeurIPS 2022."""
-
-from fl_lightning.attacks.rl.attack import RLAttack
-
-__all__ = ["RLAttack"]

@@ -1,0 +1,40 @@
+"""The command line's entry."""
+
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fl_lightning.core.errors import UserError
+
+MISTAKE = 2
+INTERRUPTED = 130
+
+
+@contextmanager
+def _ended_by_ctrl_c() -> Iterator[None]:
+    """Let Ctrl-C end the process at once. Inside torch's import it would abort with a traceback."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def main(args: list[str] | None = None) -> None:
+    """Run a command. A mistake of the user's ends it with a message and exit code 2."""
+    try:
+        with _ended_by_ctrl_c():
+            from fl_lightning.cli import commands
+        commands.run(sys.argv[1:] if args is None else args)
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(MISTAKE) from None
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        raise SystemExit(INTERRUPTED) from None

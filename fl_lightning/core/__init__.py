@@ -1,0 +1,1 @@
+"""What every layer uses: flat models, linear algebra, seeding, state, storage and errors."""

@@ -1,0 +1,140 @@
+"""Lengths, angles, distances and order statistics of the rows of an `[n, d]` tensor.
+
+All of them stay right for rows as large as 1e38 and for rows that differ by very little.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def blocks(rows: Tensor) -> tuple[Tensor, ...]:
+    """Blocks of columns, on a CPU small enough to stay in its cache."""
+    numbers = 2**19 if rows.is_cpu else 2**25
+    return rows.split(max(256, numbers // max(1, len(rows))), dim=1)
+
+
+def finite(rows: Tensor) -> Tensor:
+    """Which rows hold neither NaN nor infinity."""
+    fine = rows.sum(1).isfinite()
+    # A sum also overflows on a row that is huge but finite.
+    return fine if fine.all() else rows.isfinite().all(1)
+
+
+def norms(rows: Tensor) -> Tensor:
+    """Euclidean lengths, in float64."""
+    lengths = torch.linalg.vector_norm(rows, dim=-1)
+    if lengths.isfinite().all():
+        return lengths.double()
+    return torch.linalg.vector_norm(rows, dim=-1, dtype=torch.float64)
+
+
+def gram(rows: Tensor) -> Tensor:
+    """All inner products, in float64."""
+    products = rows.new_zeros(len(rows), len(rows), dtype=torch.float64)
+    for block in blocks(rows):
+        wide = block.double()
+        products.addmm_(wide, wide.T)
+    return products
+
+
+def squared_distances(products: Tensor) -> Tensor:
+    """All squared distances, from the rows' inner products."""
+    squares = products.diagonal(dim1=-2, dim2=-1)
+    return (squares[..., :, None] + squares[..., None, :] - 2 * products).clamp_min(0)
+
+
+def all_cosines(products: Tensor) -> Tensor:
+    """All cosines, from the rows' inner products. A cosine with a zero row is 0."""
+    lengths = products.diagonal().sqrt()
+    return ratio(products, lengths.outer(lengths))
+
+
+def cosines(rows: Tensor, reference: Tensor) -> Tensor:
+    """Each row's cosine with one vector, in float64. A cosine with a zero vector is 0."""
+    direction = unit(reference)
+    along = rows @ direction
+    if not along.isfinite().all():
+        along = rows.double() @ direction.double()
+    return ratio(along.double(), norms(rows))
+
+
+def unit(rows: Tensor) -> Tensor:
+    """Rows scaled to length 1; a zero row stays zero."""
+    lengths = norms(rows)[..., None]
+    return rows * ratio(1, lengths).to(rows.dtype)
+
+
+def ratio(above: Tensor | float, below: Tensor) -> Tensor:
+    """A quotient that is 0 where the divisor is."""
+    return torch.where(below != 0, above / below, 0)
+
+
+def shares(scores: Tensor) -> Tensor:
+    """Non-negative scores scaled to sum to 1, or all 0."""
+    return ratio(scores, scores.sum(-1, keepdim=True))
+
+
+def clip_factors(lengths: Tensor, limit: float | Tensor | None) -> Tensor:
+    """What each row is multiplied by to be no longer than `limit`, or else the median length.
+
+    Of two middle lengths the lower counts, so half of the rows cannot raise it.
+    """
+    limit = lengths.median() if limit is None else limit
+    return torch.where(lengths > limit, limit / lengths, 1)
+
+
+def _empty_like(tensor: Tensor) -> Tensor:
+    """NumPy asks for huge pages, which makes a large array several times faster to fill."""
+    if tensor.is_cpu:
+        return torch.from_numpy(np.empty_like(tensor.numpy(), order="C"))
+    return torch.empty_like(tensor)
+
+
+def scaled(rows: Tensor, factors: Tensor) -> Tensor:
+    """Each row times its factor."""
+    return torch.mul(rows, factors.to(rows)[:, None], out=_empty_like(rows))
+
+
+def clip(rows: Tensor, limit: float | None) -> Tensor:
+    return scaled(rows, clip_factors(norms(rows), limit))
+
+
+def combine(coefficients: Tensor, rows: Tensor) -> Tensor:
+    """Σ coefficient · row."""
+    coefficients = coefficients.to(rows)
+    n, d = rows.shape
+    if not rows.is_cpu or n * d < 2**22:
+        return coefficients @ rows
+    # A batch of eight products keeps more cores busy than a single one does.
+    total = _empty_like(rows[0])
+    split = d // 8 * 8
+    eighths = rows[:, :split].view(n, 8, -1).transpose(0, 1)
+    torch.bmm(coefficients.expand(8, 1, n), eighths, out=total[:split].view(8, 1, -1))
+    total[split:] = coefficients @ rows[:, split:]
+    return total
+
+
+def middle_mean(rows: Tensor, trim: int) -> Tensor:
+    """For each column, the mean without its `trim` smallest and `trim` largest values."""
+    kept = len(rows) - 2 * trim
+    equal = rows.new_full((kept,), 1 / kept)
+    return torch.cat([equal @ sort(block)[trim : trim + kept] for block in blocks(rows)])
+
+
+def median(rows: Tensor) -> Tensor:
+    """Each column's median; for an even count, the mean of the two middle values."""
+    columns = rows.reshape(len(rows), -1)
+    return middle_mean(columns, (len(rows) - 1) // 2).view(rows.shape[1:])
+
+
+def sort(rows: Tensor) -> Tensor:
+    """Each column in ascending order."""
+    if rows.is_cpu:  # NumPy sorts with vector instructions, several times faster than torch
+        return torch.from_numpy(np.sort(rows.detach().numpy(), axis=0))
+    return rows.sort(0).values
+
+
+def lowest(scores: Tensor, count: int) -> Tensor:
+    """Marks the `count` lowest scores along the last axis; ties go to the lowest index."""
+    return scores.argsort(stable=True).argsort() < count

@@ -1,0 +1,1 @@
+"""The round, written once, with its sampling and its checks."""

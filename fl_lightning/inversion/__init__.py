@@ -1,0 +1,1 @@
+"""Gradient inversion and MMD, for defences and attacks."""

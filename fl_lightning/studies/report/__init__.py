@@ -1,0 +1,1 @@
+"""Turns runs into tables, plots and a page."""

@@ -1,0 +1,188 @@
+"""Reads a study's folder, or one run's, into data frames."""
+
+from dataclasses import dataclass
+from io import StringIO
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+import yaml
+
+from fl_lightning.core.errors import UserError
+from fl_lightning.core.migration import Tree
+from fl_lightning.outputs import folders
+from fl_lightning.outputs.tally import Tally
+from fl_lightning.studies.sweep.cell_run import ERROR_FILE
+from fl_lightning.studies.sweep.fingerprint import differences, stored_fingerprint
+from fl_lightning.studies.sweep.sweeping import MANIFEST, read_manifest
+
+CEILING = "Oracle"
+MOSTLY_SKIPPED = 0.5  # the share of rounds from which a run's warnings open the report
+KEYS = ["setting", "defense", "attack"]
+_FROM_SUMMARY = (
+    "seconds_per_round",
+    "attacker_weight_share",
+    "false_positive_rate",
+    "precision",
+    "recall",
+)
+
+
+@dataclass(frozen=True)
+class Results:
+    """`runs` has a row for each finished run, in the study's order, and `others` the name and state
+    of each other cell. A run's setting is its levels on the axes besides defence and attack."""
+
+    title: str
+    runs: pd.DataFrame
+    others: list[tuple[str, str]]
+    published: dict[str, dict[str, dict[str, float]]]
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        try:
+            if folders.stored_settings(folder):
+                return cls(folder.resolve().name, _frame([_run(folder, {})]), [], {})
+            if not (folder / MANIFEST).is_file():
+                raise UserError(f"{folder} holds neither a study nor a run")
+            return cls._of_study(folder)
+        except UserError:
+            raise
+        except (OSError, ValueError, KeyError, yaml.YAMLError) as error:
+            raise UserError(f"a file in {folder} is missing or damaged: {error}") from error
+
+    @classmethod
+    def _of_study(cls, folder: Path) -> Self:
+        study = read_manifest(folder)
+        runs = []
+        others = []
+        for cell in study["cells"]:
+            home = folder / "cells" / cell["name"]
+            if lack := _why_unfinished(home, cell.get("max_epochs")):
+                others.append((cell["name"], lack))
+            else:
+                runs.append(_run(home, cell["labels"]))
+        return cls(study["title"], _frame(runs), others, study["published"])
+
+    @property
+    def alarms(self) -> list[str]:
+        """What a reader must know before any figure."""
+        runs = self.runs.to_dict("records")
+        alone = len(runs) == 1
+        alarms = [
+            f"{run['folder'].resolve().name}: {' '.join(run['warnings'])}"
+            for run in sorted(runs, key=lambda run: -run["skipped"])
+            if run["warnings"] and (alone or run["skipped"] >= MOSTLY_SKIPPED)
+        ]
+        if changed := differences(stored_fingerprint(run["folder"]) for run in runs):
+            alarms.append(f"The cells were run with different versions of {', '.join(changed)}.")
+        return alarms
+
+
+def _config(folder: Path) -> Tree:
+    return folders.stored_settings(folder) or yaml.safe_load((folder / folders.CONFIG).read_bytes())
+
+
+def _why_unfinished(home: Path, max_epochs: int | None) -> str | None:
+    if (home / ERROR_FILE).exists():
+        return f"failed: {(home / ERROR_FILE).read_text(encoding='utf-8').strip()}"
+    if not (home / folders.SUMMARY).exists() or folders.read_summary(home)["interrupted"]:
+        return "unfinished" if home.exists() else "not run"
+    if max_epochs is not None and _config(home)["trainer"]["max_epochs"] != max_epochs:
+        return f"has {folders.read_summary(home)['rounds']} of {max_epochs} rounds"
+    return None
+
+
+def _table(file: Path) -> pd.DataFrame:
+    """Without a last row that a kill cut short."""
+    return pd.read_csv(StringIO(file.read_text(encoding="utf-8-sig").rpartition("\n")[0]))
+
+
+def metrics(folder: Path) -> pd.DataFrame:
+    return _table(folder / folders.METRICS).set_index("round")
+
+
+def clients(folder: Path) -> pd.DataFrame:
+    return _table(folder / folders.CLIENTS)
+
+
+def _summary(folder: Path, attack: Tree | None) -> Tree:
+    """What `summary.json` lacks, or all of it for a run that was killed, comes from the tables."""
+    stored = folders.read_summary(folder) if (folder / folders.SUMMARY).exists() else {}
+    if "warnings" not in stored:
+        rounds = metrics(folder)
+        if rounds.empty:
+            raise UserError(f"the run in {folder} has not finished a round")
+        cohort = int(clients(folder).groupby("round").size().max())
+        tally = Tally()
+        tally.diverged = stored.get("diverged", False)
+        for _, row in rounds.iterrows():
+            tally.add_row(row.dropna(), cohort)
+        idle_attack = attack is not None and not rounds["attackers"].any()
+        stored = {"interrupted": True} | tally.summary(idle_attack) | stored
+    if stored["interrupted"]:
+        stored["warnings"].append(f"The run is unfinished, at round {stored['rounds']}.")
+    return stored
+
+
+def _class_name(choice: dict[str, Any] | None) -> str:
+    return choice["class_path"].rpartition(".")[2] if choice else "none"
+
+
+def _most_excluded(visits: pd.DataFrame) -> float:
+    """The largest share of its visits on which a client that never attacked had no weight."""
+    visits = visits.dropna(subset="weight")
+    honest = visits[~visits["client"].isin(visits["client"][visits["malicious"] == 1])]
+    return (honest["weight"] == 0).groupby(honest["client"]).mean().max()
+
+
+def _run(folder: Path, labels: dict[str, str]) -> dict[str, Any]:
+    config = _config(folder)
+    summary = _summary(folder, config["attack"])
+    evaluated = metrics(folder).reindex(columns=["test_accuracy", "attack_success_rate"])
+    last = evaluated.dropna(how="all").tail(config["model"]["evaluate_last"]).mean()
+    weighed = summary["false_positive_rate"] is not None
+    levels = {axis: level for axis, level in labels.items() if axis not in KEYS[1:]}
+    # A bare number says nothing without the name of its axis.
+    names = [f"{a.rpartition('.')[2]} {v}" if is_number(v) else v for a, v in levels.items()]
+    return {
+        "folder": folder,
+        "labels": labels,
+        "levels": levels,
+        "setting": ", ".join(names),
+        **{key: labels.get(key) or _class_name(config[key]) for key in KEYS[1:]},
+        "seed": config["seed_everything"],
+        "rounds": summary["rounds"],
+        "last": config["model"]["evaluate_last"],
+        "warnings": summary["warnings"],
+        "skipped": summary["skipped_rounds"] / max(1, summary["rounds"]),
+        "accuracy": last["test_accuracy"],
+        "success": last["attack_success_rate"],
+        "most_excluded": _most_excluded(clients(folder)) if weighed else float("nan"),
+        **{key: float("nan") if summary[key] is None else summary[key] for key in _FROM_SUMMARY},
+    }
+
+
+def is_number(text: str) -> bool:
+    return bool(pd.notna(pd.to_numeric(text, errors="coerce")))
+
+
+def _frame(runs: list[dict[str, Any]]) -> pd.DataFrame:
+    """Adds each run's ceiling: the Oracle of its seed that shares all its levels. One without an
+    axis serves every level of it, unless a closer one exists."""
+    oracles = sorted((r for r in runs if r["defense"] == CEILING), key=lambda r: -len(r["labels"]))
+    for run in runs:
+        wanted = (run["labels"] | {"defense": CEILING}).items()
+        fits = (o for o in oracles if o["seed"] == run["seed"] and o["labels"].items() <= wanted)
+        oracle = next(fits, {"accuracy": float("nan"), "success": float("nan"), "folder": None})
+        run["ceiling"] = oracle["accuracy"]
+        run["ceiling_folder"] = oracle["folder"]
+        run["gap"] = run["ceiling"] - run["accuracy"]
+        # Some triggered samples get the target label from any model.
+        run["added_success"] = run["success"] - (
+            0 if pd.isna(oracle["success"]) else oracle["success"]
+        )
+    frame = pd.DataFrame(runs)
+    for key in KEYS if runs else ():
+        frame[key] = pd.Categorical(frame[key], frame[key].unique())
+    return frame

@@ -1,0 +1,108 @@
+"""A study's tables."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from fl_lightning.studies.report.results import CEILING, KEYS, Results
+from fl_lightning.studies.report.table import Table
+
+_DETECTION = {
+    "attacker_weight_share": "Attackers' weight",
+    "precision": "Precision",
+    "recall": "Recall",
+    "false_positive_rate": "Honest excluded",
+    "most_excluded": "Most excluded client",
+}
+
+
+def contenders(results: Results) -> pd.DataFrame:
+    """The runs without Oracle's, unless there are no others."""
+    others = results.runs[results.runs["defense"] != CEILING]
+    return results.runs if others.empty else others
+
+
+def with_ceilings(results: Results) -> pd.DataFrame:
+    """The contenders' runs, and a row for the Oracle that each is compared with."""
+    runs = contenders(results)
+    known = runs[runs["ceiling"].notna() & (runs["defense"] != CEILING)]
+    if known.empty:
+        return runs
+    ceilings = known.drop_duplicates(["setting", "attack", "seed"])
+    ceilings = ceilings.assign(defense=CEILING, accuracy=ceilings["ceiling"], gap=0.0)
+    order = [name for name in runs["defense"].cat.categories if name != CEILING] + [CEILING]
+    return pd.concat([runs, ceilings]).astype({"defense": pd.CategoricalDtype(order)})
+
+
+def by_attack(runs: pd.DataFrame, figure: str, statistic: str = "mean") -> pd.DataFrame:
+    """In percent, over the seeds: a row for each setting and defence, a column for each attack."""
+    table = 100 * runs.groupby(KEYS, observed=True)[figure].agg(statistic).unstack("attack")
+    return table.sort_index().sort_index(axis=1).rename(columns=str)
+
+
+def _grid(name: str, title: str, note: str, runs: pd.DataFrame, figure: str) -> Table:
+    means, deviations = (by_attack(runs, figure, statistic) for statistic in ("mean", "std"))
+    return Table(name, title, note, means, deviations)
+
+
+def _worst_cases(runs: pd.DataFrame) -> Table:
+    """Accuracy counts by the gap to Oracle where every run has one, since settings differ in
+    difficulty, and else by the error rate."""
+    compared = runs["gap"].notna().all()
+    figures = ["accuracy", "gap", "success", "added_success", "skipped"]
+    means = 100 * runs.groupby(KEYS, observed=True)[figures].mean()
+    means["lost"] = means["gap"] if compared else 100 - means["accuracy"]
+    means["harm"] = means[["lost", "added_success"]].max(axis=1).fillna(float("inf"))
+    means["skipped"] = means["skipped"].where(means["skipped"] > 0)
+    groups = means.groupby("defense", observed=True)
+    worst = means.assign(cells=groups["harm"].transform("size")).loc[groups["harm"].idxmax()]
+    worst = (
+        worst.sort_values("harm", kind="stable").reset_index().set_index(["defense", *KEYS[::2]])
+    )
+    names = {"accuracy": "Accuracy", "gap": "Gap to Oracle", "success": "Attack success"}
+    names |= {"skipped": "Rounds skipped", "cells": "Cells compared"}
+    note = "Each defence's worst cell, by accuracy lost or targeted success; best defence first."
+    return Table("worst-case", "Worst case", note, worst[list(names)].rename(columns=names))
+
+
+def _published(results: Results, ours: pd.DataFrame) -> pd.DataFrame:
+    rows = {
+        (setting, defense): row
+        for setting, table in results.published.items()
+        for defense, row in table.items()
+    }
+    wanted = {place: rows[place] for place in ours.index if place in rows}
+    return 100 * pd.DataFrame.from_dict(wanted, orient="index").reindex(ours.index).reindex(
+        columns=ours.columns
+    )
+
+
+def tables(results: Results) -> Iterator[Table]:
+    runs = contenders(results)
+    every = with_ceilings(results)
+    last = " or ".join(map(str, sorted(set(runs["last"]))))
+    note = "In percent, " + ("at the last round" if last == "1" else f"over the last {last} rounds")
+    note += ", as mean ± standard deviation over the seeds." if runs["seed"].nunique() > 1 else "."
+    yield _worst_cases(runs)
+    accuracy = _grid("accuracy", "Test accuracy", note, every, "accuracy")
+    published = _published(results, accuracy.values)
+    if published.notna().any(axis=None):
+        accuracy.beside = published
+        accuracy.note = f"{note} Published figures are in brackets."
+    yield accuracy
+    if runs["gap"].notna().any():
+        note = "Points of accuracy below a server that is told who attacks, on the same seed."
+        yield _grid("gap", "Gap to Oracle", note, runs[runs["gap"].notna()], "gap")
+    if runs["success"].notna().any():
+        note = "In percent, for the targeted attacks."
+        yield _grid("success", "Attack success", note, runs[runs["success"].notna()], "success")
+    detection = 100 * runs.groupby(KEYS, observed=True)[list(_DETECTION)].mean().dropna(how="all")
+    if not detection.empty:
+        note = (
+            "In percent, for rules that weigh clients; excluded means a weight of 0. The last "
+            "column is the largest share of its visits that one honest client lost."
+        )
+        yield Table("detection", "Detection", note, detection.rename(columns=_DETECTION), digits=1)
+    seconds = results.runs.groupby(KEYS[:2], observed=True)[["seconds_per_round"]].median()
+    note = "The median, with the clients' training, the attack and any evaluation."
+    yield Table("time", "Time a round", note, seconds.set_axis(["Seconds"], axis=1), digits=3)

@@ -1,0 +1,68 @@
+"""Checks a study's cells without running a round."""
+
+import json
+from dataclasses import dataclass
+
+import torch
+
+from fl_lightning.core.errors import UserError
+from fl_lightning.core.migration import Tree
+from fl_lightning.data import FederatedData
+from fl_lightning.experiment.building import Experiment
+from fl_lightning.experiment.process import plain_errors
+from fl_lightning.experiment.settings import Settings
+from fl_lightning.studies.sweep.fingerprint import Fingerprint, fingerprint
+from fl_lightning.studies.sweep.study import Cell
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A cell's settings, its code, and its data's checksum, unless that awaits a download."""
+
+    settings: Tree
+    code: Fingerprint
+    checksum: str | None
+
+
+class DryRun:
+    """Sets each cell up as far as its first round. Each data set is read once."""
+
+    def __init__(self, download: bool, defaults: int) -> None:
+        self.download = download
+        self.defaults = defaults
+        self._read: dict[str, FederatedData] = {}
+
+    @property
+    def notes(self) -> list[str]:
+        return [note for data in self._read.values() for note in data.splits.notes]
+
+    def __call__(self, cell: Cell, begun: bool) -> Checked:
+        try:
+            with plain_errors():
+                settings = Settings.resolve([("defaults", self.defaults), *cell.options])
+                checksum = self._check(Experiment(settings), begun)
+                return Checked(settings.tree, fingerprint(settings.tree), checksum)
+        except UserError as error:
+            raise UserError(f"cell {cell.name}: {error}") from None
+
+    def _check(self, experiment: Experiment, begun: bool) -> str | None:
+        settings = experiment.settings.tree
+        data = experiment.data
+        if settings["trainer"]["devices"] != 1 or settings["trainer"]["num_nodes"] != 1:
+            raise UserError("a cell runs on one device; use --workers in place of trainer.devices")
+        rounds = experiment.trainer([]).max_epochs
+        if data.dataset.needs_download(data.root) and not self.download:
+            experiment.loop.check(data.clients)
+            return None
+        key = json.dumps([settings["data"]["dataset"], settings["data"]["root"]])
+        if key not in self._read:
+            data.prepare_data()
+            data.setup("fit")
+            self._read[key] = data
+        data.splits = self._read[key].splits
+        data.checksum = self._read[key].checksum
+        experiment.loop.resumed = begun
+        experiment.loop.assemble(data, torch.device("cpu"))
+        if not begun:
+            experiment.loop.check_start(rounds)
+        return data.checksum
