@@ -15,7 +15,7 @@ class RoundProgress(ProgressBar):
     def __init__(self) -> None:
         super().__init__()
         self._enabled = True
-        self._accuracy = ""
+        self._score = ""
         self._bar: Any = None
 
     def disable(self) -> None:
@@ -36,9 +36,11 @@ class RoundProgress(ProgressBar):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         record = pl_module.record
         if "test_accuracy" in record.scalars:
-            self._accuracy = f"accuracy {record.scalars['test_accuracy']:.1%}, "
+            self._score = f"accuracy {record.scalars['test_accuracy']:.1%}, "
+        elif "test_rmse" in record.scalars:
+            self._score = f"RMSE {record.scalars['test_rmse']:.4g}, "
         excluded = f"excluded {sum(record.excluded)}/{len(record.clients)}"
-        self._bar.set_postfix_str(self._accuracy + excluded, refresh=False)
+        self._bar.set_postfix_str(self._score + excluded, refresh=False)
         self._bar.update()
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:

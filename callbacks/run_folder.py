@@ -13,6 +13,7 @@ from fl_lightning.core import storage
 from fl_lightning.core.errors import UserError
 from fl_lightning.federation.record import Record
 from fl_lightning.outputs import folders
+from fl_lightning.outputs.folders import as_text
 from fl_lightning.outputs.tally import Tally
 
 from .stop import GracefulStop
@@ -87,15 +88,17 @@ class RunFolder(Callback):
         record: Record = pl_module.record
         self.tally.add(record, time.perf_counter() - self._started)
         if trainer.is_global_zero:
-            metrics = {name: _short(value) for name, value in record.metrics().items()}
+            metrics = {as_text(name): _short(value) for name, value in record.metrics().items()}
             self.metrics.append([{"round": record.round, **metrics}])
             self.clients.append([_client_row(record, i) for i in range(len(record.clients))])
 
     def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
+        theta = pl_module.theta().to(trainer.strategy.root_device)  # the Trainer has moved it off
+        breakdown = pl_module.evaluator.breakdown(theta)  # which every rank takes part in
         if trainer.is_global_zero:
             stops = [c for c in trainer.callbacks if isinstance(c, GracefulStop)]  # type: ignore[attr-defined]
             stopped = any(stop.stopped for stop in stops) and pl_module.rounds != trainer.max_epochs
-            summary = summarize(self.tally, pl_module) | {"interrupted": stopped}
+            summary = summarize(self.tally, pl_module, breakdown) | {"interrupted": stopped}
             storage.write_text(self.folder / folders.SUMMARY, json.dumps(summary, indent=2) + "\n")
             print(*describe(summary), f"The run is in {self.folder}. To look at it:", sep="\n")
             print(f"  tensorboard --logdir {shlex.quote(str(self.folder))}")
@@ -126,8 +129,10 @@ def _client_row(record: Record, i: int) -> Row:
     return {
         "round": record.round,
         "client": record.clients[i],
+        "name": as_text(record.names[i]),
         "malicious": int(record.malicious[i]),
         "weight": None if math.isnan(weight) else _short(weight),
+        "reason": "not finite" if record.dropped[i] else "excluded" * (weight == 0),
         **{name: _short(cue[i]) for name, cue in record.cues.items() if not math.isnan(cue[i])},
     }
 

@@ -18,8 +18,6 @@ from fl_lightning.federation.record import Record
 from .events import EventFile
 
 _GROUPS = {
-    "test_accuracy": "0_test/accuracy",
-    "test_loss": "0_test/loss",
     "attack_success_rate": "0_test/attack_success_rate",
     "reward": "agent/reward",
     "actor_loss": "agent/actor_loss",
@@ -78,11 +76,15 @@ def _cues_by_group(record: Record) -> dict[str, list[float]]:
     return groups
 
 
+def _tag(name: str, record: Record) -> str:
+    split, _, metric = name.partition("_")
+    if split in ("test", "val"):
+        return f"0_{split}/{metric}"
+    return _GROUPS.get(name, name if "/" in name or name in record.logged else f"defense/{name}")
+
+
 def _scalars(record: Record, cues: dict[str, list[float]]) -> Summary:
-    scalars = {
-        _GROUPS.get(name, name if "/" in name else f"defense/{name}"): value
-        for name, value in record.metrics().items()
-    }
+    scalars = {_tag(name, record): value for name, value in record.metrics().items()}
     scalars |= {f"seconds/{phase}": seconds for phase, seconds in record.seconds.items()}
     scalars |= {f"cues/{tag}": sum(values) / len(values) for tag, values in cues.items()}
     return Summary(value=[Summary.Value(tag=tag, simple_value=v) for tag, v in scalars.items()])

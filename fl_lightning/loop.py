@@ -1,13 +1,14 @@
 """The LightningModule that runs the rounds."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule
-from torch import nn
-from torchmetrics.functional.classification import multiclass_accuracy
+from torch import Tensor, nn
+from torchmetrics import Metric
 
 from fl_lightning import networks
 from fl_lightning.attacks.base import Attack
@@ -18,9 +19,13 @@ from fl_lightning.core.seeding import seeded
 from fl_lightning.data import FederatedData
 from fl_lightning.defenses.base import Aggregate, Defense
 from fl_lightning.execution import Executor, Ranks
+from fl_lightning.execution.adapting import materialize
+from fl_lightning.federation import ServerOptimizer
+from fl_lightning.federation.evaluation import Evaluator
 from fl_lightning.federation.record import Record
 from fl_lightning.federation.rounds import Federation
-from fl_lightning.federation.sampling import USUAL_COHORT, Cohorts, Plan
+from fl_lightning.federation.sampling import USUAL_COHORT, Cohorts, Plan, clients_named
+from fl_lightning.tasks import task_of
 
 
 class FederatedLoop(LightningModule):
@@ -40,6 +45,12 @@ class FederatedLoop(LightningModule):
         evaluate_last: The last rounds, which are all evaluated and which a report averages.
         batched: False trains and inverts one client at a time, with the network's own layers.
         seed: What all of the run's randomness is derived from.
+        server_optimizer: Turns the aggregate into the step; by default it is the step.
+        init_from: A checkpoint or an export whose model the run starts from.
+        attack_stop: The last round in which the attackers strike.
+        attackers: The clients that the attacker controls, by name or number, in place of a share.
+        new_identities: Attackers come as strangers each time that they strike.
+        client_dropout: The chance that a client who is drawn does not answer. One always does.
     """
 
     network: nn.Module
@@ -62,6 +73,12 @@ class FederatedLoop(LightningModule):
         evaluate_last: int = 1,
         batched: bool = True,
         seed: int = 0,
+        server_optimizer: ServerOptimizer | None = None,
+        init_from: str | None = None,
+        attack_stop: int | None = None,
+        attackers: list[int | str] | None = None,
+        new_identities: bool = False,
+        client_dropout: float = 0.0,
     ) -> None:
         super().__init__()
         check_range("model.attack_noise", attack_noise, 0)
@@ -85,7 +102,14 @@ class FederatedLoop(LightningModule):
             attack_start=attack_start,
             attack_probability=attack_probability,
             seed=seed,
+            attack_stop=attack_stop,
+            new_identities=new_identities,
+            client_dropout=client_dropout,
         )
+        self.server_optimizer = server_optimizer
+        self.init_from = init_from
+        self._attackers = attackers
+        self._logged: dict[str, float] = {}
 
     def setup(self, stage: str) -> None:
         if self.trainer.precision != "32-true":
@@ -106,47 +130,66 @@ class FederatedLoop(LightningModule):
         if self.attack:
             self.federation.cohorts.check_attack(rounds, self.attack.quiet_rounds)
         executor = self.federation.executor
-        if type(executor.client).training_step is Client.training_step:
+        if executor.task.has_classes and not executor.client.overrides("training_step"):
             networks.require_logits(executor.network, executor.example[0])
 
-    def check(self, clients: int) -> Cohorts:
+    def check(self, client_names: list[str]) -> Cohorts:
         """Refuse the settings that can be judged without reading the data."""
+        clients = len(client_names)
         cohort = self._clients_per_round
-        cohorts = self._cohorts(clients, min(USUAL_COHORT, clients) if cohort is None else cohort)
+        cohorts = self._cohorts(
+            clients,
+            min(USUAL_COHORT, clients) if cohort is None else cohort,
+            chosen_attackers=None
+            if self._attackers is None
+            else clients_named(self._attackers, client_names),
+        )
         self.defense.check(cohorts.clients_per_round)
         return cohorts
 
     def assemble(self, data: FederatedData, device: torch.device) -> None:
         """Build the network and the federation on data that has been read."""
         self.data = data
-        network, client = self._blueprints
-        cohorts = self.check(data.clients)
+        self._names = data.client_names
+        cohorts = self.check(self._names)
         shards = data.divide(self.seed, device)
-        self.test_set = data.splits.test.to(device)
+        client = self._blueprints[1]
+        client.task = task_of(data.splits)
+        client.participation = cohorts.clients_per_round / cohorts.clients
         example = shards.samples[: client.batch_size].batch()
         with seeded(self.seed, "network"), torch.inference_mode(False), torch.enable_grad():
-            self._from_data = {}
-            if not isinstance(network, nn.Module):
-                self._from_data = networks.from_data(network, data.splits)
-                factory = partial(network, **self._from_data)
-                network = networks.build(factory, cohorts.clients_per_round, device)
-            self.network = client.extend(network.to(device), example).to(device)
+            network = self._build_network(cohorts.clients_per_round, example[0])
+            self.network = client.extend(network, example).to(device)
             self._prefix = next((n for n, m in self.named_modules() if m is network), "network")
-            executor = Executor(self.network, client, example, self.batched, self.ranks)
-            if executor.outputs < shards.classes:
-                raise UserError(
-                    f"the network has {executor.outputs} outputs for {shards.classes} classes"
-                )
             self.federation = Federation(
-                executor,
+                Executor(self.network, client, example, self.batched, self.ranks),
                 shards,
                 cohorts,
                 self.defense,
                 self.attack,
                 self.attack_noise,
                 self.resumed,
+                self.server_optimizer,
             )
             self.federation.start()
+        self.test_set = data.splits.test.to(device)
+        self.evaluator = Evaluator(self.federation, self.test_set, data.splits.test_sites)
+
+    def _build_network(self, cohort: int, inputs: Tensor) -> nn.Module:
+        network = self._blueprints[0]
+        self._from_data = {}
+        if not isinstance(network, nn.Module):
+            self._from_data = networks.from_data(network, self.data.splits)
+            network = networks.build(partial(network, **self._from_data), cohort, inputs.device)
+        materialize(network.to(inputs.device), inputs[:2])
+        if self.init_from and not self.resumed:
+            networks.load_start(network, self.init_from)
+        return network
+
+    def theta(self) -> Tensor:
+        """The global model as one vector."""
+        self.federation.executor.follow(self.network)
+        return self.federation.executor.layout.flatten(self.network)
 
     @property
     def trained(self) -> nn.Module:
@@ -161,16 +204,14 @@ class FederatedLoop(LightningModule):
 
     def run_round(self) -> tuple[Plan, Aggregate]:
         """Move the global model on by one round, and note in `record` what happened."""
-        federation = self.federation
-        executor = federation.executor
-        executor.follow(self.network)
-        plan = federation.draw(self.rounds)
-        result, adoption = federation.run_round(executor.layout.flatten(self.network), plan)
-        executor.layout.load(self.network, adoption.model)
+        plan = self.federation.draw(self.rounds)
+        result, adoption = self.federation.run_round(self.theta(), plan)
+        self.federation.executor.layout.load(self.network, adoption.model)
         self.rounds += 1
         self.record = Record(
             round=self.rounds,
-            clients=plan.clients,
+            clients=plan.identities,
+            names=[self._names[client] for client in plan.clients],
             malicious=plan.malicious,
             weights=None if result.weights is None else result.weights.tolist(),
             dropped=result.dropped.tolist(),
@@ -180,6 +221,7 @@ class FederatedLoop(LightningModule):
             seconds=self.federation.stopwatch.seconds,
             skip=adoption.skip,
             rolled_back=adoption.rolled_back,
+            logged=self._logged,
         )
         return plan, result
 
@@ -188,19 +230,7 @@ class FederatedLoop(LightningModule):
         return torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=0)
 
     def evaluate(self) -> dict[str, float]:
-        """The global model's figures on the test set."""
-        executor = self.federation.executor
-        labels = self.test_set.labels
-        executor.follow(self.network)
-        predict = partial(executor.predict, executor.layout.flatten(self.network))
-        logits = predict(self.test_set)
-        accuracy = multiclass_accuracy(logits.argmax(1), labels, average="micro")
-        metrics = {
-            "test_accuracy": round(accuracy.item(), 6),
-            "test_loss": nn.functional.cross_entropy(logits, labels).item(),
-        }
-        success = self.attack.success(predict, self.test_set) if self.attack else None
-        return metrics if success is None else metrics | {"attack_success_rate": success}
+        return self.evaluator.metrics(self.theta())
 
     def on_train_epoch_start(self) -> None:
         self._cadence = self.trainer.check_val_every_n_epoch
@@ -209,6 +239,7 @@ class FederatedLoop(LightningModule):
 
     def on_train_epoch_end(self) -> None:
         self.trainer.check_val_every_n_epoch = self._cadence
+        self._logged = {}
 
     def validation_step(self, tick: int, batch_idx: int) -> None:
         with self.federation.stopwatch("evaluate"):
@@ -223,7 +254,13 @@ class FederatedLoop(LightningModule):
     def _log(self, metrics: dict[str, float]) -> None:
         """For EarlyStopping, ModelCheckpoint and the Trainer's loggers, with rounds as steps."""
         metrics = metrics | {"step": self.rounds} if self.loggers else metrics
-        self.log_dict({name: float(value) for name, value in metrics.items()}, batch_size=1)
+        for name, value in metrics.items():
+            super().log(name, float(value), batch_size=1)
+
+    def log(self, name: str, value: Any, *args: Any, **kwargs: Any) -> None:
+        """What a callback logs also goes into the round's record, and so into `metrics.csv`."""
+        super().log(name, value, *args, **kwargs)
+        self._logged[name] = float(value.compute() if isinstance(value, Metric) else value)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[FILE_FORMAT_KEY] = FORMAT
@@ -238,6 +275,7 @@ class FederatedLoop(LightningModule):
                 "input_shape": list(self.test_set.inputs.shape[1:]),
                 "preprocessing": self.data.splits.preprocessing,
             },
+            "clients": {k: state for k, state in self.federation.client_states.items() if state},
             "guard": self.federation.guard.state_dict(),
             "defense": self.defense.state_dict(),
             "attack": self.attack.state_dict() if self.attack else {},
@@ -252,6 +290,7 @@ class FederatedLoop(LightningModule):
             self.data.holdout_split = saved["holdout_split"]
             self.assemble(self.data, self.federation.executor.device)
         self.rounds = saved["rounds"]
+        self.federation.client_states = deepcopy(saved["clients"])
         self.federation.guard.load_state_dict(saved["guard"])
         self.defense.load_state_dict(saved["defense"])
         if self.attack:

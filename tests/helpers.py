@@ -123,7 +123,7 @@ def assembled(defense, attack=None, network=None, data=None, device="cpu", **set
 
 
 def theta_of(loop):
-    return loop.federation.executor.layout.flatten(loop.network)
+    return loop.theta()
 
 
 def play(loop, rounds):

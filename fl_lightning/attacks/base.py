@@ -66,6 +66,9 @@ class Attack(Stateful, ABC):
     needs_own_updates: bool = False
     """Whether the attackers first train honestly."""
 
+    needs_classes: bool = False
+    """Whether the attack is refused under regression."""
+
     quiet_rounds: int = 0
     """Rounds in which the attack only watches."""
 
@@ -79,6 +82,8 @@ class Attack(Stateful, ABC):
 
     def setup(self, context: Context) -> None:
         """Called once, before the first round and before any state is loaded."""
+        if self.needs_classes:
+            context.executor.task.require_classes(self)
         self._context = context
 
     def observe(self, theta: Tensor, index: int) -> None:

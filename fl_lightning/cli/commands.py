@@ -6,6 +6,7 @@ from typing import Any
 
 from jsonargparse import auto_cli
 
+from fl_lightning.cli import help
 from fl_lightning.cli.alternation import alternate
 from fl_lightning.core.errors import UserError, suggestion
 from fl_lightning.experiment.building import Experiment
@@ -27,7 +28,10 @@ _COMMANDS = ("fit", "test", "alternate", *_WITH_OWN_PARSER, *_FUNCTIONS)
 
 def _fit_or_test(command: str, argv: list[str]) -> None:
     for place, word in enumerate(argv):
-        if word in ("-h", "--help") or word.partition("=")[0].endswith(".help"):
+        if word in ("-h", "--help"):
+            print(parser().format_help() if "all" in argv[place:] else help.FIT, end="")
+            raise SystemExit(0)
+        if word.partition("=")[0].endswith(".help"):
             parser().parse_args(argv[place : place + 2])
     settings = Settings.resolve(options_from_argv([w for w in argv if w != "--print_config"]))
     if "--print_config" in argv:
@@ -49,6 +53,6 @@ def run(argv: list[str]) -> None:
         elif command == "alternate":
             alternate(argv)
         elif command in ("-h", "--help"):
-            print(f"usage: fl-lightning {{{','.join(_COMMANDS)}}} [--help]")
+            print(help.COMMANDS, end="")
         else:
             raise UserError(f"unknown command {command}{suggestion(command, _COMMANDS)}")

@@ -27,3 +27,9 @@ def check_positive(name: str, value: float | None) -> None:
     """Refuse a value that is given, and is not a finite number above 0."""
     if value is not None and not 0 < value < math.inf:
         raise UserError(f"{name} is {value}, but must be above 0")
+
+
+def check_fraction(name: str, value: float) -> None:
+    """Refuse a value outside [0, 1)."""
+    if not 0 <= value < 1:
+        raise UserError(f"{name} is {value}, but must be at least 0 and below 1")

@@ -31,6 +31,7 @@ class Layout:
         }
         self.parameters = list(parameters)
         self.shapes = {name: tensor.shape for name, tensor in (parameters | buffers).items()}
+        self.dtypes = {name: tensor.dtype for name, tensor in (parameters | buffers).items()}
         self.spans: dict[str, slice] = {}
         self.size = 0
         for name, shape in self.shapes.items():
@@ -54,11 +55,15 @@ class Layout:
             if span.stop <= vectors.shape[-1]
         }
 
+    def cast(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """In the types that the network has. A flat vector is float32, whatever those are."""
+        return {name: tensor.to(self.dtypes[name]) for name, tensor in tensors.items()}
+
     def flatten(self, network: nn.Module) -> Tensor:
         return self.join(network.state_dict())
 
     def join(self, tensors: Mapping[str, Tensor]) -> Tensor:
-        return torch.cat([tensors[name].reshape(-1) for name in self.shapes])
+        return torch.cat([tensors[name].reshape(-1).float() for name in self.shapes])
 
     def load(self, network: nn.Module, vector: Tensor) -> None:
         tensors = network.state_dict()

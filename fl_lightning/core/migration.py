@@ -78,9 +78,10 @@ def _filled(given: Tree, defaults: Tree) -> Tree:
 
 def _contents_of_format_1(contents: Tree) -> None:
     for owner in contents.keys() & {"federation", "strategy"}:
-        contents[owner]["guard"] = {"fallback": None}
+        contents[owner]["guard"] = {"fallback": None, "moments": {}}
     if "federation" in contents:
         contents["federation"]["holdout_split"] = "balanced"
+        contents["federation"]["clients"] = {}
     if tally := contents.get("callbacks", {}).get("RunFolder"):
         totals = tally["totals"]
         totals["rounds"] = len(tally["seconds"])

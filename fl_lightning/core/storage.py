@@ -72,9 +72,7 @@ def save(contents: dict[str, Any], path: Path) -> None:
         torch.save(contents | {FILE_FORMAT_KEY: FORMAT}, file)
 
 
-def load(path: Path, kind: str, key: str = FILE_FORMAT_KEY) -> dict[str, Any]:
-    """Read what `save` wrote, in any version. `kind` names it in errors, and it must hold `key`."""
-    path = checkpoint_file(path)
+def _read(path: Path, kind: str) -> dict[str, Any]:
     try:
         with zipfile.ZipFile(path) as archive:
             damaged = archive.testzip()  # torch.load does not compare the checksums
@@ -85,7 +83,16 @@ def load(path: Path, kind: str, key: str = FILE_FORMAT_KEY) -> dict[str, Any]:
         raise UserError(f"{path} is truncated, unreadable or not a {kind}") from error
     if damaged:
         raise UserError(f"{path} is damaged: its part {damaged} does not match its checksum")
-    if not isinstance(contents, dict) or not isinstance(contents.get(FILE_FORMAT_KEY), int):
+    if not isinstance(contents, dict):
+        raise UserError(f"{path} is not a {kind}")
+    return contents
+
+
+def load(path: Path, kind: str, key: str = FILE_FORMAT_KEY) -> dict[str, Any]:
+    """Read what `save` wrote, in any version. `kind` names it in errors, and it must hold `key`."""
+    path = checkpoint_file(path)
+    contents = _read(path, kind)
+    if not isinstance(contents.get(FILE_FORMAT_KEY), int):
         raise UserError(f"{path} is not a {kind} of fl_lightning")
     contents[STORED_FORMAT_KEY] = contents[FILE_FORMAT_KEY]
     migrate(contents, path)
@@ -100,3 +107,20 @@ def keep_old_format(path: Path, version: int) -> None:
         copy = path.with_suffix(f".format-{version}{path.suffix}")
         with path.open("rb") as old, replacing(copy) as file:
             shutil.copyfileobj(old, file)
+
+
+def global_weights(checkpoint: dict[str, Any]) -> dict[str, torch.Tensor]:
+    """The network's state dict, without any parts that the client has added."""
+    prefix = checkpoint["federation"]["notes"]["prefix"]
+    tensors = checkpoint["state_dict"].items()
+    return {name.removeprefix(prefix): t for name, t in tensors if name.startswith(prefix)}
+
+
+def load_weights(path: Path) -> dict[str, Any]:
+    """A network's state dict, from a run's checkpoint or from an export."""
+    path = checkpoint_file(path)
+    contents = _read(path, "model")
+    if "federation" in contents:
+        migrate(contents, path)
+        return global_weights(contents)
+    return contents

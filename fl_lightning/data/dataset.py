@@ -6,11 +6,12 @@ import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from http.client import HTTPException
 from pathlib import Path
 
 from fl_lightning.core.errors import UserError
-from fl_lightning.data.samples import DataSplits
+from fl_lightning.data.samples import DataSplits, Samples
 
 
 class Dataset(ABC):
@@ -27,6 +28,16 @@ class Dataset(ABC):
 
     @abstractmethod
     def read(self, root: Path) -> DataSplits: ...
+
+    def read_like(self, path: Path, splits: DataSplits) -> Samples:
+        """More samples in the form of `splits`, such as the server's own.
+
+        By default from an `.npz` file with `x` and `y`, whose labels are the classes' numbers.
+        """
+        from fl_lightning.data.user.npz import NPZ  # itself a Dataset
+
+        numbers = [str(number) for number in range(len(splits.classes))]
+        return NPZ().read_like(path, replace(splits, classes=numbers))
 
 
 @contextmanager

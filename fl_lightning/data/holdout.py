@@ -14,14 +14,19 @@ HoldoutSplit = Literal["natural", "balanced"]
 
 
 def cut_holdout(
-    labels: Tensor, owners: Tensor | None, size: int, split: HoldoutSplit, seed: int
+    labels: Tensor,
+    owners: Tensor | None,
+    size: int,
+    split: HoldoutSplit,
+    seed: int,
+    purpose: str = "holdout",
 ) -> tuple[Tensor, Tensor]:
     """The indices of the server's samples, and those of the clients'.
 
     The classes take turns, so that any head of the holdout has the same class shares as the whole.
     A client that the data names keeps a sample. Under `natural`, so does each class.
     """
-    position = rank_in_group(labels, generator(seed, "holdout")).double()
+    position = rank_in_group(labels, generator(seed, purpose)).double()
     reserved = torch.zeros(len(labels), dtype=torch.bool)
     if owners is not None:
         reserved |= rank_in_group(owners, generator(seed, "kept")) == 0
@@ -31,7 +36,7 @@ def cut_holdout(
         position = (position + 0.5) / class_size
     if size > (free := int((~reserved).sum())):
         raise UserError(
-            f"data.holdout is {size}, but must be at most {free}, so that the clients keep every "
+            f"data.{purpose} is {size}, but must be at most {free}, so that the clients keep every "
             "class and each of them a sample"
         )
     order = torch.from_numpy(np.lexsort([labels.numpy(), position.numpy(), reserved.numpy()]))

@@ -8,12 +8,12 @@ from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
 from fl_lightning.core.errors import UserError, check_range
-from fl_lightning.core.seeding import derive
+from fl_lightning.core.seeding import derive, generator
 from fl_lightning.data.dataset import Dataset
 from fl_lightning.data.holdout import HoldoutSplit, cut_holdout
 from fl_lightning.data.mnist import FashionSample
 from fl_lightning.data.partition import IID, Partition, by_owner
-from fl_lightning.data.samples import DataSplits, Samples
+from fl_lightning.data.samples import DataSplits, Samples, strata
 
 # The defaults are the paper's, as far as the data suffices for them.
 USUAL_CLIENTS = 100
@@ -30,6 +30,8 @@ class Shards:
     indices: list[Tensor]
     holdout: Samples
     classes: int
+    validation: Samples | None = None
+    augment: bool = False
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -51,6 +53,10 @@ class FederatedData(LightningDataModule):
         partition: How the other samples are dealt out; by default `IID`.
         holdout_split: `natural` gives the holdout the data's own class shares, `balanced` equal
             ones.
+        validation: Training samples that neither the server nor a client gets. They give the
+            `val_` metrics, to tune on.
+        server_data: A file or folder of the server's own samples, in place of the holdout.
+        augment: Clients shift their images at random, and mirror those in colour.
     """
 
     splits: DataSplits
@@ -63,6 +69,9 @@ class FederatedData(LightningDataModule):
         holdout: int | None = None,
         partition: Partition | None = None,
         holdout_split: HoldoutSplit = "natural",
+        validation: int = 0,
+        server_data: str | None = None,
+        augment: bool = False,
     ) -> None:
         super().__init__()
         check_range("data.clients", 1 if clients is None else clients, 1)
@@ -73,6 +82,10 @@ class FederatedData(LightningDataModule):
         self._clients = clients
         self._holdout = holdout
         self.holdout_split = holdout_split
+        check_range("data.validation", validation, 0)
+        self.validation = validation
+        self.server_data = server_data
+        self.augment = augment
 
     def prepare_data(self) -> None:
         if self.dataset.needs_download(self.root):
@@ -81,10 +94,18 @@ class FederatedData(LightningDataModule):
     def setup(self, stage: str) -> None:
         if not hasattr(self, "splits"):
             self.splits = self.dataset.read(self.root)
-            self.checksum = self.splits.checksum()
+        if not hasattr(self, "checksum"):
+            self._server_samples = []
+            if self.server_data:
+                path = Path(self.server_data).expanduser()
+                self._server_samples = [self.dataset.read_like(path, self.splits)]
+            self.checksum = self.splits.checksum(*self._server_samples)
 
     @property
     def holdout(self) -> int:
+        """The training samples that are cut off for the server."""
+        if self.server_data:
+            return 0
         if self._holdout is not None:
             return self._holdout
         return min(USUAL_HOLDOUT, int(HOLDOUT_SHARE * len(self.splits.train)))
@@ -96,18 +117,29 @@ class FederatedData(LightningDataModule):
             return self._clients or USUAL_CLIENTS
         if self.splits.owners is not None:
             return int(self.splits.owners.max()) + 1
-        fitting = (len(self.splits.train) - self.holdout) // SMALLEST_SHARD
+        fitting = (len(self.splits.train) - self.holdout - self.validation) // SMALLEST_SHARD
         return self._clients or max(1, min(USUAL_CLIENTS, fitting))
 
+    @property
+    def client_names(self) -> list[str]:
+        return self.splits.client_names or [str(client) for client in range(self.clients)]
+
     def divide(self, seed: int, device: torch.device) -> Shards:
-        labels = self.splits.train.labels
+        labels = strata(self.splits.train.labels)
         owners = self.splits.owners
-        if self.clients + self.holdout > len(labels):
+        if self.clients + self.holdout + self.validation > len(labels):
             raise UserError(
-                f"data.clients ({self.clients}) plus data.holdout ({self.holdout}) is more than "
-                f"the {len(labels)} training samples"
+                f"data.clients ({self.clients}), data.holdout ({self.holdout}) and data.validation "
+                f"({self.validation}) are more than the {len(labels)} training samples"
             )
+        if self.augment and self.splits.train.inputs.dim() != 4:
+            raise UserError("data.augment needs images")
         holdout, rest = cut_holdout(labels, owners, self.holdout, self.holdout_split, seed)
+        validation = rest[:0]
+        if self.validation:
+            own = None if owners is None else owners[rest]
+            cut = cut_holdout(labels[rest], own, self.validation, "natural", seed, "validation")
+            validation, rest = (rest[rows] for rows in cut)
         if owners is None:
             parts = self.partition(labels[rest].numpy(), self.clients, derive(seed, "partition"))
         elif isinstance(self.partition, IID):
@@ -116,7 +148,12 @@ class FederatedData(LightningDataModule):
             raise UserError("data.partition cannot be set for data that names its clients")
         samples = self.splits.train.to(device)
         indices = [rest[part] for part in parts]
-        return Shards(samples, indices, samples[holdout], len(self.splits.classes))
+        server = samples[holdout]
+        for own_samples in self._server_samples:  # shuffled, since a rule may take only a head
+            order = torch.randperm(len(own_samples), generator=generator(seed, "server data"))
+            server = own_samples[order].to(device)
+        classes = len(self.splits.classes)
+        return Shards(samples, indices, server, classes, samples[validation], self.augment)
 
     # An epoch is one round and the tensors are already on the device, so each loader just ticks.
     def train_dataloader(self) -> range:

@@ -7,6 +7,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from fl_lightning.core.errors import UserError
+
 Batch = tuple[Tensor, Tensor]
 
 
@@ -45,7 +47,7 @@ class Pixels:
 
 @dataclass(frozen=True)
 class Samples:
-    """Inputs and integer labels. Images stay uint8, a quarter of the memory, until taken."""
+    """Inputs and labels. Images stay uint8, a quarter of the memory, until taken."""
 
     inputs: Tensor
     labels: Tensor
@@ -88,10 +90,12 @@ class DataSplits:
     """A data set as read.
 
     Attributes:
-        classes: Their names.
+        classes: Their names; none for regression.
         preprocessing: As plain data, how a raw sample becomes the network's input.
         owners: Each training sample's client, counted from 0, if the data names them.
         notes: For the user: what was read, and what was left out.
+        client_names: Of the `owners`.
+        test_sites: For each site that the test data names, its samples' indices.
     """
 
     train: Samples
@@ -100,12 +104,16 @@ class DataSplits:
     preprocessing: dict[str, Any] = field(default_factory=dict)
     owners: Tensor | None = None
     notes: list[str] = field(default_factory=list)
+    client_names: list[str] = field(default_factory=list)
+    test_sites: dict[str, Tensor] = field(default_factory=dict)
 
     @classmethod
     def of_images(cls, train: Batch, test: Batch, classes: list[str]) -> Self:
         """From uint8 images `[n, channels, height, width]`, standardised by the training split."""
         pixels = Pixels.of(train[0])
-        parts = [Samples(x.contiguous(), y.long(), pixels) for x, y in (train, test)]
+        parts = [
+            Samples(x.contiguous(), y.long() if classes else y, pixels) for x, y in (train, test)
+        ]
         return cls(parts[0], parts[1], classes, _scaling(255, pixels.mean, pixels.std))
 
     @classmethod
@@ -119,7 +127,7 @@ class DataSplits:
         std = (train[0] - mean).square_().nanmean(others, keepdim=True).sqrt()
         std = std.where(std > 8 * torch.finfo(std.dtype).eps * mean.abs(), 1)  # or it is constant
         parts = [
-            Samples((x - mean).div_(std).nan_to_num_(0).float().contiguous(), y.long())
+            Samples(_standardised(x, mean, std), y.long() if classes else y)
             for x, y in (train, test)
         ]
         return cls(parts[0], parts[1], classes, _scaling(1, mean, std) | {"axis": axis - 1})
@@ -128,12 +136,42 @@ class DataSplits:
     def vocabulary(self) -> list[str]:
         return self.preprocessing.get("vocabulary", [])
 
-    def checksum(self) -> str:
+    def like_train(self, raw: Tensor, labels: Tensor) -> Samples:
+        """More samples, with the training split's scale."""
+        train = self.train
+        if raw.shape[1:] != train.inputs.shape[1:] or (train.pixels and raw.dtype != torch.uint8):
+            raise UserError(
+                f"data.server_data has inputs of {raw.dtype} {tuple(raw.shape[1:])}, but the "
+                f"clients' are {train.inputs.dtype} {tuple(train.inputs.shape[1:])}"
+            )
+        if "axis" not in self.preprocessing:
+            return Samples(raw.to(train.inputs.dtype).contiguous(), labels, train.pixels)
+        shape = [-1 if axis == self.preprocessing["axis"] else 1 for axis in range(raw.dim() - 1)]
+        mean, std = (
+            torch.tensor(self.preprocessing[k], dtype=torch.float64).view(shape)
+            for k in ("mean", "std")
+        )
+        return Samples(_standardised(raw, mean, std), labels)
+
+    def checksum(self, *more: Samples) -> str:
         digest = hashlib.sha256()
-        tensors = [t for split in (self.train, self.test) for t in (split.inputs, split.labels)]
+        tensors = [
+            t for split in (self.train, self.test, *more) for t in (split.inputs, split.labels)
+        ]
         for tensor in tensors if self.owners is None else [*tensors, self.owners]:
             digest.update(tensor.contiguous().numpy().data)
         return digest.hexdigest()
+
+
+def strata(labels: Tensor) -> Tensor:
+    """What samples are grouped by when they are dealt out: the class, or a target's decile."""
+    if not labels.is_floating_point():
+        return labels
+    return labels.argsort(stable=True).argsort() * min(10, max(1, len(labels) // 10)) // len(labels)
+
+
+def _standardised(raw: Tensor, mean: Tensor, std: Tensor) -> Tensor:
+    return (raw - mean).div_(std).nan_to_num_(0).float().contiguous()
 
 
 def _scaling(divisor: int, mean: Tensor, std: Tensor) -> dict[str, Any]:

@@ -44,15 +44,16 @@ def text_splits(
     if not common:
         raise UserError("the training texts are all blank")
     vocabulary = [PAD, UNKNOWN, *(word for word, _ in common)]
+    encoded = [
+        Samples(encode(texts, vocabulary, length), torch.tensor(labels))
+        for texts, (_, labels) in zip(parts, (train, test), strict=True)
+    ]
+    return DataSplits(encoded[0], encoded[1], classes, {"length": length, "vocabulary": vocabulary})
+
+
+def encode(texts: list[list[str]], vocabulary: list[str], length: int) -> torch.Tensor:
     numbers = {word: number for number, word in enumerate(vocabulary)}
-
-    def encode(texts: list[list[str]], labels: Sequence[int]) -> Samples:
-        rows = np.zeros((len(texts), length), dtype=np.int64)
-        filled = np.arange(length) < np.array([len(text) for text in texts])[:, None]
-        rows[filled] = np.fromiter(
-            map(numbers.get, chain.from_iterable(texts), repeat(1)), np.int64
-        )
-        return Samples(torch.from_numpy(rows), torch.tensor(labels))
-
-    steps = {"length": length, "vocabulary": vocabulary}
-    return DataSplits(encode(parts[0], train[1]), encode(parts[1], test[1]), classes, steps)
+    rows = np.zeros((len(texts), length), dtype=np.int64)
+    filled = np.arange(length) < np.array([len(text) for text in texts])[:, None]
+    rows[filled] = np.fromiter(map(numbers.get, chain.from_iterable(texts), repeat(1)), np.int64)
+    return torch.from_numpy(rows)

@@ -95,7 +95,7 @@ class Defense(Stateful, ABC):
         if not possible.all():
             parameters = parameters.where(possible[:, None], torch.nan)
         with seeded(round.seed):
-            result = self(parameters, round)
+            result = self._without_non_finite(parameters.detach(), round)
         buffers = changes.new_zeros(changes.shape[1])
         usable = ~result.dropped.to(changes.device)
         weights = usable.float() if result.weights is None else result.weights.to(changes.device)

@@ -58,6 +58,7 @@ class FedDefender(Client):
         super().__init__(lr, batch_size, epochs)
 
     def extend(self, network: nn.Module, example: Batch) -> nn.Module:
+        self.task.require_classes(self)
         return _TwoHeads(network, example[0][:2])
 
     def on_train_start(self) -> None:

@@ -39,6 +39,7 @@ class FedVal(Defense):
 
     def setup(self, server: Server) -> None:
         server.require_holdout(self)
+        server.executor.task.require_classes(self)
         super().setup(server)
 
     def losses(self, model: Tensor) -> Tensor:

@@ -30,7 +30,7 @@ class FLTrust(Defense):
         reference = round.reference
         if reference is None:
             root = self.server.holdout[: self.root]
-            reference = self.server.train(round.model, root, round.seed)
+            reference = self.server.train(round.model, root, round.seed, round.index)
         trust = geometry.cosines(updates, reference).clamp_min(0)
         factors = geometry.ratio(geometry.norms(reference), geometry.norms(updates))
         return Aggregate.mean(updates, trust, factors)

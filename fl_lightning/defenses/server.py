@@ -5,6 +5,7 @@ from typing import Self
 
 from torch import Tensor
 
+from fl_lightning.client import Visit
 from fl_lightning.core.errors import UserError
 from fl_lightning.core.seeding import generator
 from fl_lightning.core.timing import Stopwatch
@@ -36,10 +37,14 @@ class Server:
         if not len(self.holdout):
             raise UserError(f"{type(who).__name__} needs data on the server, but data.holdout is 0")
 
-    def train(self, theta: Tensor, samples: Samples, seed: int) -> Tensor:
+    def train(self, theta: Tensor, samples: Samples, seed: int, round: int = 0) -> Tensor:
         """The update of a client that took the usual number of steps on `samples`."""
         size = self.executor.client.batch_size
-        job = Job(samples.draw(self.client_steps, size, generator(seed, "server")), seed)
+        job = Job(
+            samples.draw(self.client_steps, size, generator(seed, "server")),
+            seed,
+            Visit(round=round),
+        )
         return self.executor.train(theta, [job])[0, : self.executor.layout.trainable]
 
 

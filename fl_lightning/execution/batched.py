@@ -1,5 +1,6 @@
 """A cohort trained as one batch."""
 
+import pickle
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -9,16 +10,29 @@ from torch import Tensor, nn
 from torch.func import functional_call, vmap
 from torch.optim.sgd import sgd
 
-from fl_lightning.client import Client
+from fl_lightning.client import HOOKS, Client, Visit, clip_each
 from fl_lightning.core.layout import Layout
 from fl_lightning.data.samples import Batch
 from fl_lightning.execution.chunks import capacity, measuring_memory
 from fl_lightning.execution.graphs import Graphed
+from fl_lightning.execution.schedules import scheduled_optimizer
 from fl_lightning.execution.serial import Job, worker
 
 
 class Unbatchable(Exception):
     """The client or its network has to run one by one."""
+
+
+class _Everybody(Visit):
+    """The visit of a whole batch, which has a round but is nobody's."""
+
+    def __init__(self, round: int) -> None:
+        self.round = round
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("client_id", "state"):
+            raise Unbatchable(f"the client uses its {name}")
+        return super().__getattribute__(name)
 
 
 class _Step(nn.Module):
@@ -43,23 +57,32 @@ class BatchedTrainer:
         self.layout = layout
         self._index = 0
         self.module = _Step(worker(client, network))
-        self.groups = _sgd_groups(self.module.client)
         self._counters = {k: b for k, b in network.named_buffers() if k not in layout.spans}
-        # A graph would freeze whatever a subclass computes in Python, such as `batch_idx`.
-        stock = type(client).training_step is Client.training_step
-        self._run = Graphed(self._step) if stock else self._step
+        if {*layout.dtypes.values()} != {torch.float32}:
+            raise Unbatchable("the network trains in another type than float32")
+        self._begin_round(0)
+        # A graph would freeze the rate, and whatever a subclass computes in Python.
+        self._graphed_groups = None if client.overrides("training_step") else self.groups
+        self._graphed = Graphed(self._step)
         self.capacity = self._try(layout.flatten(network), example)
 
     def __call__(self, theta: Tensor, jobs: Sequence[Job]) -> Tensor:
         """The model that each job ends with. Jobs of like length should be neighbours."""
+        if jobs[0].visit.round != self.module.client.current_epoch:
+            self._begin_round(jobs[0].visit.round)
+        run = self._graphed if self.groups == self._graphed_groups else self._step
         models, velocity = self._start(theta, len(jobs))
         sizes = [job.sizes for job in jobs]
         for self._index in range(max(map(len, sizes))):
             now = [size[self._index] if self._index < len(size) else 0 for size in sizes]
             for rows in _groups(now):
                 batches = zip(*(job.batches[self._index] for job in jobs[rows]), strict=True)
-                self._run(models[rows], velocity[rows], *map(torch.stack, batches))
+                run(models[rows], velocity[rows], *map(torch.stack, batches))
         return models
+
+    def _begin_round(self, round: int) -> None:
+        self.module.client.visit = _Everybody(round)
+        self.groups = _sgd_groups(self.module.client)
 
     def _start(self, theta: Tensor, count: int) -> tuple[Tensor, Tensor]:
         momentum = any(settings["momentum"] for _, settings in self.groups)
@@ -75,9 +98,9 @@ class BatchedTrainer:
         losses = vmap(self._loss)(leaves | buffers | counters, inputs, labels)
         found = torch.autograd.grad(losses.sum(), list(leaves.values()), allow_unused=True)
         gradients = {name: g for name, g in zip(leaves, found, strict=True) if g is not None}
-        if self.module.client.gradient_clip_val:
+        if limit := self.module.client.gradient_clip_val:
             gradients = {name: g.clone() for name, g in gradients.items()}  # they may share memory
-            self.module.client.clip(list(gradients.values()))
+            clip_each(list(gradients.values()), limit, self.module.client.gradient_clip_algorithm)
         for name, buffer in buffers.items():
             tensors[name].copy_(buffer)
         for names, settings in self.groups:
@@ -97,11 +120,22 @@ class BatchedTrainer:
     def _try(self, theta: Tensor, example: Batch) -> int:
         """Take a step for two clients, to learn whether it can be done and how many would fit."""
         try:
+            before = self._attributes()
             with measuring_memory() as used:
                 self._step(*self._start(theta, 2), *(torch.stack([part, part]) for part in example))
+            if self._attributes() != before:
+                raise Unbatchable("the client keeps something on itself between steps")
         except Exception as error:  # one by one, a true fault shows again with its own traceback
             raise Unbatchable(str(error)) from error
         return capacity(used() // 2, theta.device)
+
+    def _attributes(self) -> bytes:
+        client = self.module.client
+        if not client.overrides("training_step"):
+            return b""
+        return pickle.dumps(
+            {k: v for k, v in vars(client).items() if k not in ("_modules", "visit")}
+        )
 
 
 def _groups(sizes: list[int]) -> Iterator[slice]:
@@ -120,13 +154,15 @@ def _groups(sizes: list[int]) -> Iterator[slice]:
 
 def _sgd_groups(client: Client) -> list[tuple[list[str], dict[str, Any]]]:
     """The parameters' names and the settings of each group in the client's optimiser."""
-    if type(client).on_train_start is not Client.on_train_start:
-        raise Unbatchable("the client keeps state of its own through a visit")
+    if any(map(client.overrides, HOOKS)):
+        raise Unbatchable("the client has hooks")
     if any(getattr(m, "padding_idx", None) is not None for m in client.modules()):
         raise Unbatchable("vmap does not keep every client's padding row fixed")
-    optimizer = client.configure_optimizers()
-    if type(optimizer) is not torch.optim.SGD or any(
-        group["dampening"] for group in optimizer.param_groups
+    optimizer, by_step = scheduled_optimizer(client)
+    if (
+        type(optimizer) is not torch.optim.SGD
+        or by_step
+        or any(group["dampening"] for group in optimizer.param_groups)
     ):
         raise Unbatchable("the optimiser is not plain SGD")
     names = {p: name for name, p in client.network.named_parameters() if p.requires_grad}

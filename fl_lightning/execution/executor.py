@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -10,9 +11,14 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from fl_lightning.client import Client
-from fl_lightning.core.errors import UserError
 from fl_lightning.core.layout import Layout, copy_sharing, fixed_tensors, frozen_parameters
 from fl_lightning.data.samples import Batch, Samples
+from fl_lightning.execution.adapting import (
+    adapt,
+    materialize,
+    trains_on_one_sample,
+    without_single_samples,
+)
 from fl_lightning.execution.batched import BatchedTrainer, Unbatchable
 from fl_lightning.execution.chunks import chunks
 from fl_lightning.execution.lowering import lower
@@ -25,7 +31,7 @@ class Executor:
 
     Args:
         network: The architecture, on its device. It is copied, never changed.
-        client: The local training.
+        client: The local training, with its task.
         example: A typical batch, to try out what can be batched and how much memory it takes.
         batched: False runs the unchanged network one client at a time.
     """
@@ -38,7 +44,9 @@ class Executor:
         batched: bool = True,
         ranks: Ranks | None = None,
     ) -> None:
+        materialize(network, example[0][:2])
         self.client = client
+        self.task = client.task
         self.example = example
         self.batched = batched
         self.ranks = ranks or Ranks()
@@ -46,14 +54,8 @@ class Executor:
         self.network = copy_sharing(network, frozen_parameters(network)).eval()
         self.device = example[0].device
         self._fixed = fixed_tensors(self.network, self.layout)
-        try:
-            with torch.no_grad():
-                self.outputs = self.network(example[0][:2]).shape[-1]
-        except (RuntimeError, IndexError) as error:
-            raise UserError(
-                f"network {type(network).__name__} cannot take this data's inputs, of shape "
-                f"{tuple(example[0].shape[1:])}: {error}"
-            ) from error
+        self.outputs = adapt(self.network, self.task, example[0][:2])
+        self.task.check_outputs(self.outputs)
         self.fast = self._fastest() if batched else self.network
 
     def copy(self, network: nn.Module) -> nn.Module:
@@ -84,35 +86,57 @@ class Executor:
                 pass
         return SerialTrainer(self.client, self.network, self.layout)
 
+    @cached_property
+    def _trains_on_one_sample(self) -> bool:
+        network = copy_sharing(self.network, frozen_parameters(self.network))
+        return trains_on_one_sample(network, self.example[0])
+
     def with_client(self, client: Client) -> Self:
-        """The same network under other local training."""
+        """The same network and task under other local training."""
         other = copy(self)
         other.client = client
+        client.task = self.task
         vars(other).pop("trainer", None)
         return other
 
     def train(self, theta: Tensor, jobs: Sequence[Job]) -> Tensor:
         """Each job's update to `theta`, as `[jobs, layout.size]`."""
+        if any(1 in job.sizes for job in jobs) and not self._trains_on_one_sample:
+            jobs = [replace(job, batches=without_single_samples(job.batches)) for job in jobs]
         updates = theta.new_zeros(len(jobs), len(theta))
-        mine = [
-            i for i in self.ranks.local_indices([sum(job.sizes) for job in jobs]) if jobs[i].batches
-        ]
-        mine.sort(key=lambda i: jobs[i].sizes, reverse=True)
-        for chunk in chunks(mine, self.trainer.capacity):
-            updates[list(chunk)] = self.trainer(theta, [jobs[i] for i in chunk]).sub_(theta)
+        local = self.ranks.local_indices([sum(job.sizes) for job in jobs])
+        local = sorted(
+            (i for i in local if jobs[i].batches), key=lambda i: jobs[i].sizes, reverse=True
+        )
+        for chunk in chunks(local, self.trainer.capacity):
+            updates[list(chunk)] = self._models(theta, [jobs[i] for i in chunk]).sub_(theta)
+        for i, state in self.ranks.from_others({i: jobs[i].visit.state for i in local}).items():
+            jobs[i].visit.state.clear()
+            jobs[i].visit.state.update(state)
         return self.ranks.all_reduce(updates)
+
+    def _models(self, theta: Tensor, jobs: list[Job]) -> Tensor:
+        try:
+            return self.trainer(theta, jobs)
+        except Unbatchable:  # by something that the client does in some steps or rounds only
+            return SerialTrainer(self.client, self.network, self.layout)(theta, jobs)
+
+    def outputs_at(self, theta: Tensor, weights: Tensor, inputs: Tensor) -> Tensor:
+        """The outputs of `theta` with other trainable weights, differentiable by those."""
+        tensors = self.layout.views(theta) | self.layout.views(weights)
+        return functional_call(self.fast, self.layout.cast(tensors), inputs)
 
     @torch.no_grad()
     def predict(self, theta: Tensor, samples: Samples) -> Tensor:
-        """The logits of model `theta`."""
+        """The outputs of model `theta`."""
         size = 250 if theta.is_cpu else 2500
         parts = [slice(start, start + size) for start in range(0, len(samples), size)]
         logits = theta.new_zeros(len(samples), self.outputs)
-        tensors = self.layout.views(theta)
+        tensors = self.layout.cast(self.layout.views(theta))
         for i in self.ranks.local_indices([1] * len(parts)):
             logits[parts[i]] = functional_call(self.fast, tensors, samples[parts[i]].batch()[0])
         return self.ranks.all_reduce(logits)
 
     def loss(self, theta: Tensor, samples: Samples) -> float:
-        """The mean cross-entropy of model `theta`."""
-        return nn.functional.cross_entropy(self.predict(theta, samples), samples.labels).item()
+        """The task's mean loss of model `theta`."""
+        return self.task.loss(self.predict(theta, samples), samples.labels).item()

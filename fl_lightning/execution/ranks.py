@@ -1,6 +1,7 @@
 """Sharing a round's work between processes."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
@@ -38,6 +39,13 @@ class Ranks:
         if self.count > 1:
             distributed.broadcast(tensor, src=0)
         return tensor
+
+    def from_others(self, items: dict[int, Any]) -> dict[int, Any]:
+        """The items that the other ranks pass."""
+        every: list[Any] = [{}] * self.count
+        if self.count > 1:
+            distributed.all_gather_object(every, items)
+        return {k: v for rank, own in enumerate(every) if rank != self.rank for k, v in own.items()}
 
     def any(self, flag: bool, device: torch.device) -> bool:
         return bool(self.all_reduce(torch.tensor([int(flag)], device=device)))

@@ -52,6 +52,7 @@ class Experiment:
             parts.attack,
             parts.client,
             seed=parsed.seed_everything,
+            server_optimizer=parts.server_optimizer,
             **parts.model,
         )
         self.loop.resumed = settings.checkpoint is not None

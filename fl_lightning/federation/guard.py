@@ -11,6 +11,7 @@ from fl_lightning.data.samples import Samples
 from fl_lightning.defenses.base import Aggregate
 from fl_lightning.defenses.server import Server
 from fl_lightning.federation.record import Skip
+from fl_lightning.federation.server_optimizers import Moments, ServerOptimizer
 
 PROBE_SAMPLES = 64
 # A model's magnitude is its largest weight or output. Training stays far below the first bound.
@@ -30,33 +31,49 @@ class Adoption:
 
 
 class ModelGuard(Stateful):
-    """Adopts any model whose outputs are finite, however bad: it is no defence.
+    """Takes the server's step, and adopts any model whose outputs are finite: it is no defence.
 
     A finite model can be so large that training from it overflows. So while the model is unsound,
     the last sound one is kept, and the run goes back to it when a round fails.
     """
 
-    stateful = ("fallback",)
+    stateful = ("fallback", "moments")
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, optimizer: ServerOptimizer | None = None) -> None:
+        self.optimizer = optimizer
+        self.moments: Moments = {}
         self.executor = server.executor
         self.probe = server.holdout[:PROBE_SAMPLES] or Samples(*server.executor.example)
         self.fallback: Tensor | None = None
 
     def __call__(self, theta: Tensor, result: Aggregate) -> Adoption:
-        model, magnitude = self._candidate(theta, result.update)
+        update, moments = self._step(result.update)
+        model, magnitude = self._candidate(theta, update)
         skip = _skip(result, magnitude)
         if self.fallback is not None and (skip or result.dropped.float().mean() > 0.5):
             model = self.fallback.to(theta)
             self.fallback = None
+            self.moments = {}
             return Adoption(model, skip or Skip.DISCARDED, rolled_back=True)
         if skip:
             return Adoption(theta, skip)
+        self.moments = moments
         if magnitude <= SOUND_MAGNITUDE:
             self.fallback = None
         elif self.fallback is None and self._magnitude(theta) <= SOUND_MAGNITUDE:
             self.fallback = theta.clone()
         return Adoption(model)
+
+    def _step(self, update: Tensor) -> tuple[Tensor, Moments]:
+        """The optimiser moves the trainable parameters only."""
+        if self.optimizer is None:
+            return update, {}
+        trainable = self.executor.layout.trainable
+        moments = {name: moment.to(update) for name, moment in self.moments.items()}
+        step, moments = self.optimizer.step(update[:trainable], moments)
+        if not all(moment.isfinite().all() for moment in moments.values()):
+            step = step * torch.nan  # or that coordinate would never move again
+        return torch.cat([step, update[trainable:]]), moments
 
     def _candidate(self, theta: Tensor, update: Tensor) -> tuple[Tensor, float]:
         model = self.executor.ranks.broadcast(theta + update)

@@ -20,7 +20,8 @@ class Record:
 
     Attributes:
         round: Counted from 1.
-        clients: The cohort; the lists below are in its order.
+        clients: The cohort as the server knows it; the lists below are in its order.
+        names: Of the clients whose shards they have.
         malicious: Who sent a poisoned update.
         weights: Each client's share, or None under a rule that gives none.
         dropped: Whose update was not finite.
@@ -30,10 +31,12 @@ class Record:
         seconds: Wall time by phase.
         skip: Why the updates did not reach the model, if they did not.
         rolled_back: Whether the run went back to an earlier model.
+        logged: What callbacks have logged in the round.
     """
 
     round: int
     clients: list[int]
+    names: list[str]
     malicious: list[bool]
     weights: list[float] | None
     dropped: list[bool]
@@ -43,6 +46,7 @@ class Record:
     seconds: dict[str, float] = field(default_factory=dict)
     skip: Skip | None = None
     rolled_back: bool = False
+    logged: dict[str, float] = field(default_factory=dict)
 
     @property
     def excluded(self) -> list[bool]:
@@ -65,4 +69,4 @@ class Record:
                 "true_positives": sum(bad and w == 0 for bad, w in rows),
                 "false_positives": sum(not bad and w == 0 for bad, w in rows),
             }
-        return self.scalars | metrics
+        return self.logged | self.scalars | metrics

@@ -9,15 +9,18 @@ from torch import Tensor
 
 from fl_lightning.attacks.base import Attack, Knowledge, deviation
 from fl_lightning.attacks.context import Context
+from fl_lightning.client import Visit
 from fl_lightning.core import geometry
 from fl_lightning.core.seeding import derive, generator, seeded
 from fl_lightning.core.timing import Stopwatch
 from fl_lightning.data import Samples, Shards
+from fl_lightning.data.augmentation import augmented
 from fl_lightning.defenses.base import Aggregate, Defense
 from fl_lightning.defenses.server import Round, Server
 from fl_lightning.execution import Executor, Job
 from fl_lightning.federation.guard import Adoption, ModelGuard
 from fl_lightning.federation.sampling import Cohorts, Plan
+from fl_lightning.federation.server_optimizers import ServerOptimizer
 
 
 @dataclass
@@ -31,6 +34,7 @@ class Federation:
     attack: Attack | None = None
     attack_noise: float = 0.0
     resumed: bool = False
+    optimizer: ServerOptimizer | None = None
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
     def start(self) -> None:
@@ -45,7 +49,8 @@ class Federation:
             seed=self.cohorts.seed,
             resumed=self.resumed,
         )
-        self.guard = ModelGuard(self.server)
+        self.guard = ModelGuard(self.server, self.optimizer)
+        self.client_states: dict[int, dict[str, Tensor]] = {}
         self.defense.setup(self.server)
         if self.attack:
             self.attack.setup(self.attack_context())
@@ -73,7 +78,7 @@ class Federation:
     def _simulate(
         self, shards: Shards, defense: Defense, attack: Attack, seed: int
     ) -> "Federation":
-        cohorts = replace(self.cohorts, attack_start=0, seed=seed)
+        cohorts = replace(self.cohorts, attack_start=0, attack_stop=None, seed=seed)
         simulated = replace(
             self, shards=shards, cohorts=cohorts, defense=defense, attack=attack, resumed=False
         )
@@ -101,9 +106,13 @@ class Federation:
         return result, self.guard(theta, result)
 
     def job(self, shard: Samples, client: int, index: int, seed: int) -> Job:
-        """A client's visit to `shard`, in the round with this seed."""
+        """A client's visit to `shard`, in the round with this index and seed."""
         seed = derive(seed, "client", client)
-        return Job(self.executor.client.batches(shard, generator(seed)), seed)
+        batches = self.executor.client.batches(shard, generator(seed))
+        if self.shards.augment:
+            draw = generator(seed, "augmentation")
+            batches = [(augmented(inputs, draw), labels) for inputs, labels in batches]
+        return Job(batches, seed, Visit(client, index, self.client_states.setdefault(client, {})))
 
     def train(self, theta: Tensor, plan: Plan) -> Tensor:
         """The cohort's honest updates; zero for attackers who have no use for theirs."""
@@ -156,7 +165,7 @@ class Federation:
 
     def aggregate(self, theta: Tensor, plan: Plan, updates: Tensor) -> Aggregate:
         round = Round(
-            clients=plan.clients,
+            clients=plan.identities,
             sizes=[len(self.shards.indices[client]) for client in plan.clients],
             theta=theta,
             malicious=plan.malicious if self.defense.clairvoyant else [],

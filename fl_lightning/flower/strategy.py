@@ -21,6 +21,7 @@ from fl_lightning.core.seeding import derive, generator, seeded
 from fl_lightning.data import Batch, Samples
 from fl_lightning.defenses import Defense, Round, Server
 from fl_lightning.execution import Executor
+from fl_lightning.federation import ServerOptimizer
 from fl_lightning.federation.guard import PROBE_SAMPLES, Adoption, ModelGuard
 from fl_lightning.flower import replies as untrusted
 
@@ -41,6 +42,7 @@ class Defended(FedAvg):
         holdout: The server's own inputs, as the network takes them, and labels.
         input_shape: Of one input, in place of a holdout.
         client: Training like the clients', for the server's own updates; by default `Client()`.
+        server_optimizer: Turns the aggregate into the step; by default it is the step.
         max_examples: A larger count is taken to be false; by default 100 times `examples`.
         seed: Of the defence.
         options: For Flower's `FedAvg`, such as `fraction_evaluate` or `min_available_nodes`.
@@ -56,6 +58,7 @@ class Defended(FedAvg):
         holdout: Batch | None = None,
         input_shape: tuple[int, ...] | None = None,
         client: Client | None = None,
+        server_optimizer: ServerOptimizer | None = None,
         max_examples: int | None = None,
         seed: int = 0,
         **options: Any,
@@ -92,7 +95,7 @@ class Defended(FedAvg):
             defense.setup(server)
         self._executor = executor
         self._layout = executor.layout
-        self._guard = ModelGuard(server)
+        self._guard = ModelGuard(server, server_optimizer)
 
     @property
     def arrays(self) -> ArrayRecord:

@@ -1,23 +1,25 @@
 """Gradient inversion: Geiping et al., NeurIPS 2020."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.func import functional_call, vmap
-from torch.nn.functional import cosine_similarity, cross_entropy
+from torch.nn.functional import cosine_similarity
 
 from fl_lightning.core import geometry
-from fl_lightning.core.errors import UserError
 from fl_lightning.core.seeding import generator
 from fl_lightning.data.samples import Pixels
 from fl_lightning.execution import Executor
 from fl_lightning.execution.chunks import capacity, chunks, measuring_memory
 from fl_lightning.execution.graphs import Graphed
+from fl_lightning.inversion.embeddings import EmbeddingBypass
 
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8  # Adam's usual
+_NUDGE = 1e-2  # the distance between models, where a second derivative is a finite difference
 _REVERSED = -0.8  # a cosine
 
 
@@ -67,11 +69,11 @@ class Inverter:
         self.network = executor.copy(executor.fast)
         inputs = executor.example[0]
         self.start = inputs.new_zeros(samples, *inputs.shape[1:])
+        self._bypass = None
         if not inputs.is_floating_point():
-            table = _bypass_embedding(self.network)
-            draw = torch.randn(*self.start.shape, table.shape[1], generator=generator("embeddings"))
-            self.start = draw.to(inputs.device) * table.std()  # zeros would tie all positions
-        self.names = [name for name in self.layout.shapes if name in self.network.state_dict()]
+            self._bypass = EmbeddingBypass(self.network, inputs, samples)
+            self.start = self._bypass.start
+        self.twice_differentiable = True
         self.batched = executor.batched
         self._run = Graphed(self._fit)
 
@@ -96,7 +98,7 @@ class Inverter:
         losses = []
         for i, model in enumerate(models):
             views = self.layout.views(model) | self.layout.views(weights[i])
-            tensors = {name: views[name] for name in self.names}
+            tensors = {name: views[name] for name in views}
             losses.append(self._loss(tensors, found.inputs[i], found.logits[i]))
         return torch.autograd.grad(losses, weights)[0]
 
@@ -108,19 +110,24 @@ class Inverter:
 
     @cached_property
     def _capacity(self) -> int:
-        """Clients at once: one, if the network cannot be batched."""
-        if not self.batched:
-            return 1
-        models = self.layout.flatten(self.executor.network).repeat(2, 1)
+        """Clients at once. It tries the fastest way first, and settles on the first that works."""
+        models = self.layout.flatten(self.executor.network)[None]
+        if self.batched:
+            try:
+                with measuring_memory() as used:
+                    self._try(models.repeat(2, 1))
+                return capacity(used() // 2, models.device)
+            except (RuntimeError, TypeError, AssertionError):
+                self.batched = False
         try:
-            with measuring_memory() as used:
-                self._derivatives(
-                    models, models[:, : self.layout.trainable], *self._starts([0, 0])[:2]
-                )
+            self._try(models)
         except RuntimeError:
-            self.batched = False
-            return 1
-        return capacity(used() // 2, models.device)
+            self.twice_differentiable = False
+        return 1
+
+    def _try(self, models: Tensor) -> None:
+        inputs, logits, _ = self._starts([0] * len(models))
+        self._derivatives(models, models[:, : self.layout.trainable], inputs, logits)
 
     def _fit(
         self, models: Tensor, directions: Tensor, inputs: Tensor, logits: Tensor, cosines: Tensor
@@ -156,20 +163,20 @@ class Inverter:
         over the biases alone."""
         views = self.layout.views(models)
         targets = self.layout.views(directions)
-        tensors = {
-            name: views[name].detach().requires_grad_(name in targets) for name in self.names
-        }
+        tensors = {name: views[name].detach().requires_grad_(name in targets) for name in views}
         inputs = inputs.detach().requires_grad_()
         logits = logits.detach().requires_grad_()
-        if self.batched:
-            loss = vmap(self._loss)(tensors, inputs, logits).sum()
-        else:
-            loss = self._loss({k: v[0] for k, v in tensors.items()}, inputs[0], logits[0])
         names = [name for name in tensors if name in targets]
         found = torch.autograd.grad(
-            loss, [tensors[name] for name in names], create_graph=True, allow_unused=True
+            self._total_loss(tensors, inputs, logits),
+            [tensors[name] for name in names],
+            create_graph=self.twice_differentiable,
+            allow_unused=True,
         )
-        pairs = [(g, targets[name]) for name, g in zip(names, found, strict=True) if g is not None]
+        gradients = {
+            name: g.to_dense() for name, g in zip(names, found, strict=True) if g is not None
+        }
+        pairs = [(g, targets[name]) for name, g in gradients.items()]
 
         # d(1 − cos)/dg = (g · <g,t>/|g|² − t) / (|g||t|). Seeding the backward pass with the
         # bracket, and dividing after, spares several passes over every parameter.
@@ -184,7 +191,14 @@ class Inverter:
             scale = geometry.ratio(1, (squares * reach).sqrt())
             slope = geometry.ratio(along, squares)
             seeds = [torch.addcmul(t, g, _by_row(-slope, g)) for g, t in pairs]
-        derivatives = torch.autograd.grad([g for g, _ in pairs], (inputs, logits), seeds)
+        if self.twice_differentiable:
+            derivatives = torch.autograd.grad(
+                list(gradients.values()), (inputs, logits), seeds, materialize_grads=True
+            )
+        else:
+            derivatives = self._differences(
+                tensors, dict(zip(gradients, seeds, strict=True)), inputs, logits
+            )
         by_inputs, by_logits = (part * _by_row(-scale, part) for part in derivatives)
         if self.tv:
             by_inputs += self.tv * torch.autograd.grad(total_variation(inputs).sum(), inputs)[0]
@@ -194,8 +208,36 @@ class Inverter:
         )
         return cosine, by_inputs, by_logits, bias_cosine
 
+    def _differences(
+        self, tensors: dict[str, Tensor], seeds: dict[str, Tensor], inputs: Tensor, logits: Tensor
+    ) -> tuple[Tensor, ...]:
+        """The same derivatives for one client, from first ones at two nearby models."""
+        step = _NUDGE / _total([s.square().sum() for s in seeds.values()]).sqrt()
+        ahead, behind = (
+            self._total_loss(
+                tensors | {k: tensors[k] + sign * step * s for k, s in seeds.items()},
+                inputs,
+                logits,
+            )
+            for sign in (1, -1)
+        )
+        return torch.autograd.grad(
+            (ahead - behind) / (2 * step), (inputs, logits), materialize_grads=True
+        )
+
+    def _total_loss(self, tensors: dict[str, Tensor], inputs: Tensor, logits: Tensor) -> Tensor:
+        if self.batched:
+            return vmap(self._loss)(tensors, inputs, logits).sum()
+        # cuDNN's recurrent layers have no backward pass in evaluation mode.
+        with nullcontext() if self.twice_differentiable else torch.backends.cudnn.flags(False):
+            return self._loss({k: v[0] for k, v in tensors.items()}, inputs[0], logits[0])
+
     def _loss(self, tensors: dict[str, Tensor], inputs: Tensor, logits: Tensor) -> Tensor:
-        return cross_entropy(functional_call(self.network, tensors, inputs), logits.softmax(-1))
+        if self._bypass:
+            self._bypass.fitted = inputs
+            inputs = self._bypass.tokens
+        outputs = functional_call(self.network, self.layout.cast(tensors), inputs)
+        return self.executor.task.soft_loss(outputs, logits)
 
 
 def _total(parts: list[Tensor]) -> Tensor:
@@ -204,12 +246,3 @@ def _total(parts: list[Tensor]) -> Tensor:
 
 def _by_row(factors: Tensor, like: Tensor) -> Tensor:
     return factors.view(-1, *[1] * (like.dim() - 1))
-
-
-def _bypass_embedding(network: nn.Module) -> Tensor:
-    """Make the network take embeddings in the place of tokens, and return their table."""
-    for name, module in network.named_modules():
-        if isinstance(module, nn.Embedding):
-            network.set_submodule(name, nn.Identity())
-            return module(torch.arange(module.num_embeddings, device=module.weight.device)).detach()
-    raise UserError("to invert integer inputs, the network must begin with an nn.Embedding")

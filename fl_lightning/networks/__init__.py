@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from fl_lightning.core import memory
+from fl_lightning.core import memory, storage
 from fl_lightning.core.errors import UserError
 from fl_lightning.data.samples import DataSplits
 from fl_lightning.networks.cnn import CNN
@@ -15,15 +16,26 @@ from fl_lightning.networks.mlp import MLP
 from fl_lightning.networks.resnet import ResNet18
 from fl_lightning.networks.textcnn import TextCNN
 
-__all__ = ["CNN", "FROM_DATA", "MLP", "ResNet18", "TextCNN", "build", "from_data", "require_logits"]
+__all__ = [
+    "CNN",
+    "FROM_DATA",
+    "MLP",
+    "ResNet18",
+    "TextCNN",
+    "build",
+    "from_data",
+    "load_start",
+    "require_logits",
+]
 
 FROM_DATA = ("num_classes", "input_shape", "vocabulary_size")
+_RESHAPING = ("View", "Reshape", "Squeeze", "Select", "ConstantPad", "ToCopy")
 _COPIES = 3  # of the cohort's updates that a round holds at the least
 
 
 def from_data(factory: Callable[..., nn.Module], splits: DataSplits) -> dict[str, Any]:
     """Those of the arguments in `FROM_DATA` that `factory` names."""
-    facts = (len(splits.classes), tuple(splits.train.inputs.shape[1:]), len(splits.vocabulary))
+    facts = (len(splits.classes) or 1, tuple(splits.train.inputs.shape[1:]), len(splits.vocabulary))
     wanted = inspect.signature(factory).parameters
     return {k: v for k, v in zip(FROM_DATA, facts, strict=True) if k in wanted}
 
@@ -53,10 +65,21 @@ def build(factory: Callable[[], nn.Module], cohort: int, device: torch.device) -
 def require_logits(network: nn.Module, inputs: Tensor) -> None:
     """Cross-entropy would squash probabilities a second time, and the network hardly learn."""
     outputs = network(inputs)
-    last_step = type(outputs.grad_fn).__name__
+    last_step = outputs.grad_fn
+    while type(last_step).__name__.startswith(_RESHAPING) and last_step:
+        last_step = last_step.next_functions[0][0]
     sums_to_one = outputs.min() >= 0 and (outputs.sum(-1) - 1).abs().max() < 1e-4
-    if sums_to_one or last_step.startswith("Sigmoid"):
+    if sums_to_one or type(last_step).__name__.startswith("Sigmoid"):
         raise UserError(
             f"network {type(network).__name__} returns probabilities, but must return logits; "
             "remove its last softmax or sigmoid"
         )
+
+
+def load_start(network: nn.Module, path: str) -> None:
+    """Give the network the weights of a checkpoint or an export."""
+    try:
+        network.load_state_dict(storage.load_weights(Path(path)))
+    except RuntimeError as error:
+        why = " ".join(str(error).split("\n")[1].split())
+        raise UserError(f"model.init_from holds another network: {why:.200}") from error

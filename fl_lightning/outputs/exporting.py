@@ -25,17 +25,12 @@ def export(ckpt_path: str, out: str = "model.pt") -> None:
         if file.exists():
             raise UserError(f"{file} exists; move it away or choose another --out")
     notes = dict(checkpoint["federation"]["notes"])
-    prefix = notes.pop("prefix")
-    weights = {
-        name.removeprefix(prefix): tensor
-        for name, tensor in checkpoint["state_dict"].items()
-        if name.startswith(prefix)
-    }
+    del notes["prefix"]
     if "config" in checkpoint:
         network = yaml.safe_load(checkpoint["config"])["network"]
         notes["network"] = network["class_path"]
         notes["arguments"] = network.get("init_args", {}) | notes["arguments"]
     with storage.replacing(weights_file) as stream:
-        torch.save(weights, stream)
+        torch.save(storage.global_weights(checkpoint), stream)
     storage.write_text(notes_file, json.dumps(notes, indent=1) + "\n")
     print(f"Wrote {weights_file} and {notes_file}")

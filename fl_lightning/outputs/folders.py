@@ -21,6 +21,11 @@ _COLUMNS = {
 }
 
 
+def as_text(text: str) -> str:
+    """For a CSV file: what a spreadsheet would take for a formula gets an apostrophe."""
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def _text(file: Path) -> str:
     return file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
 

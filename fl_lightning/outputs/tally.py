@@ -9,7 +9,7 @@ from typing import Any
 from fl_lightning.core.state import Stateful
 from fl_lightning.federation.record import Record, Skip
 
-_LAST = ("test_accuracy", "test_loss", "attack_success_rate")
+_EVALUATED = ("test_", "val_", "attack_success_rate")
 _COUNTED = ("non_finite", "skipped", "discarded", "rolled_back")
 _DETECTION = ("attackers", "attacker_weight_share", "true_positives", "false_positives")
 
@@ -44,7 +44,7 @@ class Tally(Stateful):
             totals.update({name: metrics[name] for name in _DETECTION})
             totals.update(weighted_rounds=1, honest=int(cohort - metrics["attackers"]))
         self.totals = dict(totals)
-        self.last |= {name: metrics[name] for name in _LAST if name in metrics}
+        self.last |= {name: value for name, value in metrics.items() if name.startswith(_EVALUATED)}
 
     def warnings(self, idle_attack: bool) -> list[str]:
         """What a reader must know before any figure, the worst first."""

@@ -20,6 +20,7 @@ from fl_lightning import FederatedData, UserError
 from fl_lightning import attacks as A
 from fl_lightning import defenses as D
 from fl_lightning.data import CIFAR10, EMNIST, IID, IMDB, MNIST, Dirichlet, ImageFolder, Skew
+from fl_lightning.data.augmentation import augmented
 from fl_lightning.networks import TextCNN
 
 
@@ -233,3 +234,21 @@ def test_skew_gives_a_client_the_share_q_of_one_class():
 def test_alpha_zero_is_refused():
     with pytest.raises(UserError, match="alpha"):
         Dirichlet(0)
+
+
+@pytest.mark.parametrize(("channels", "columns"), [(1, {1, 2, 3}), (3, {1, 2, 3, 4, 5, 6})])
+def test_augmentation_shifts_by_an_eighth_and_mirrors_only_colour(channels, columns):
+    images = torch.zeros(300, channels, 8, 8)
+    images[..., 4, 2] = 1
+    marks = augmented(images, torch.Generator().manual_seed(0))[:, 0].nonzero()
+    assert marks[:, 0].tolist() == list(range(300))
+    assert (set(marks[:, 1].tolist()), set(marks[:, 2].tolist())) == ({3, 4, 5}, columns)
+
+
+def test_only_the_clients_images_are_augmented():
+    plain, shifted = (
+        assembled(D.FedAvg(), data=FederatedData(Small(), clients=15, augment=on))
+        for on in (False, True)
+    )
+    assert plain.evaluate() == shifted.evaluate()
+    assert not torch.equal(play(plain, 1)[0][1].update, play(shifted, 1)[0][1].update)

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from helpers import Small
+from helpers import Small, assert_same
+from PIL import Image
 
 import fl_lightning
 from fl_lightning import FederatedData, UserError
+from fl_lightning.data import CSV, ImageFolder
 from fl_lightning.data.holdout import cut_holdout
 
 
@@ -61,3 +63,53 @@ def test_a_rare_class_is_learnt_and_the_default_skips_no_round(tmp_path, one_in)
     fedavg = fl_lightning.fit(None, settings, defense="FedAvg", out=tmp_path / "fedavg")
     positives = torch.tensor((x - x.mean(0)) / x.std(0))[y == 1].float()
     assert fedavg.network(positives).argmax(1).float().mean() > 0.85
+
+
+def test_validation_samples_belong_to_nobody_and_leave_the_holdout_as_it_is():
+    def divided(validation):
+        data = FederatedData(Small(), clients=5, holdout=40, validation=validation)
+        data.setup("fit")
+        return data.divide(0, torch.device("cpu"))
+
+    shards = divided(60)
+    parts = [shards.holdout, shards.validation, *(shards[k] for k in range(5))]
+    assert (
+        len(torch.cat([part.inputs for part in parts]).unique(dim=0)) == sum(map(len, parts)) == 340
+    )
+    assert len(shards.validation) == 60
+    assert torch.equal(shards.holdout.inputs, divided(0).holdout.inputs)
+
+
+def server_samples(dataset, root, file):
+    data = FederatedData(dataset, str(root), clients=1, server_data=str(file))
+    data.setup("fit")
+    shards = data.divide(0, torch.device("cpu"))
+    assert len(shards[0]) == len(data.splits.train)
+    return shards.holdout
+
+
+def test_the_servers_own_table_is_scaled_and_numbered_as_the_clients(tmp_path):
+    for name in ("train.csv", "test.csv"):
+        (tmp_path / name).write_text("a,colour,label\n1,red,cat\n3,blue,dog\n")
+    (file := tmp_path / "server.csv").write_text("label,colour,a\ndog,red,5\n")
+    samples = server_samples(CSV(categorical="colour"), tmp_path, file)
+    assert (samples.inputs.tolist(), samples.labels.tolist()) == ([[3, -1, 1]], [1])
+    file.write_text("label,colour,a\ncow,red,5\n")
+    with pytest.raises(UserError, match="'cow' is none of cat, dog"):
+        server_samples(CSV(categorical="colour"), tmp_path, file)
+
+
+def test_the_servers_own_texts_and_images(tmp_path):
+    for name in ("train.csv", "test.csv"):
+        (tmp_path / name).write_text("text,label\ngood good,a\nbad,b\n")
+    (tmp_path / "server.csv").write_text("text,label\nbad new good,b\n")
+    texts = server_samples(CSV(length=5), tmp_path, tmp_path / "server.csv")
+    assert texts.inputs.tolist() == [[3, 1, 2, 0, 0]]
+    picture = Small().read(None).test[:1]
+    np.savez(tmp_path / "server.npz", x=picture.inputs[:, 0], y=picture.labels)
+    assert_same(server_samples(Small(), tmp_path, tmp_path / "server.npz").batch(), picture.batch())
+    for folder in ("clients/train/a", "clients/train/b", "clients/test/a", "server/b"):
+        (tmp_path / folder).mkdir(parents=True)
+        Image.new("L", (4, 4), len(folder)).save(tmp_path / folder / "0.png")
+    images = server_samples(ImageFolder(1, grey=True), tmp_path / "clients", tmp_path / "server")
+    assert (images.inputs.item(), images.labels.item()) == (len("server/b"), 1)

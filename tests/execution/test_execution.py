@@ -266,7 +266,7 @@ def test_cuda_matches_the_cpu(rule, network):
         results = [play(loop, 2)[0][1] for loop in loops]
     trainer = loops[1].federation.executor.trainer
     assert isinstance(trainer, BatchedTrainer)
-    assert trainer._run._graphs
+    assert trainer._graphed._graphs
     if rule is D.AdaAggRL:
         assert loops[1].defense.inverter.batched
         assert loops[1].defense.inverter._run._graphs

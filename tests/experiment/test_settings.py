@@ -1,5 +1,6 @@
 """Configs and options, and how they lie over each other."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -131,10 +132,19 @@ def test_the_defaults_of_format_1():
     assert (tree["data"]["holdout_split"], tree["data"]["holdout"]) == ("balanced", 7)
 
 
-@pytest.mark.parametrize(
-    ("argv", "shown"), [(["--help"], "--defense"), (["--defense.help", "Krum"], "--defense.f")]
-)
-def test_help(argv, shown, capsys):
+def help_on(capsys, *argv):
     with pytest.raises(SystemExit, match="0"):
         cli.main(["fit", *argv])
-    assert shown in capsys.readouterr().out
+    return capsys.readouterr().out
+
+
+def test_the_help_fits_two_screens_and_has_more_on_request(capsys):
+    short, full = help_on(capsys, "--help"), help_on(capsys, "--help", "all")
+    assert len(short.splitlines()) <= 48
+    known = (
+        full
+        + help_on(capsys, "--client.help", "Client")
+        + help_on(capsys, "--defense.help", "Krum")
+    )
+    unknown = {option for option in re.findall(r"--[\w.]+\w", short) if option not in known}
+    assert unknown == {"--OPTION", "--config", "--print_config"}

@@ -17,6 +17,7 @@ from flwr.supercore.task_identity import TaskIdentity
 
 from fl_lightning import Client, UserError
 from fl_lightning import defenses as D
+from fl_lightning.federation import FedAvgM
 from fl_lightning.flower import Defended
 
 TaskIdentity.run_id = TaskIdentity.node_id = TaskIdentity.task_id = 1
@@ -198,6 +199,20 @@ def test_the_server_uses_the_frozen_weights_that_the_run_starts_from():
     server = strategy.defense.server
     logits = server.executor.predict(server.executor.layout.flatten(pretrained), server.holdout)
     assert torch.allclose(logits, pretrained(server.holdout.inputs), atol=1e-6)
+
+
+def test_a_server_optimiser_steps_and_is_saved(tmp_path):
+    def make():
+        nn.init.zeros_((network := nn.Linear(1, 2, bias=False)).weight)
+        settings = {"cohort": 4, "examples": 10, "input_shape": (1,), "fraction_evaluate": 0}
+        return Defended(D.Median(), network, server_optimizer=FedAvgM(1, 0.5), **settings)
+
+    first, second, grid = make(), make(), Grid(lambda m, part: reply(m, weight(4)))
+    first.start(grid, first.arrays, 1)
+    first.save(tmp_path / "state.pt")
+    second.load(tmp_path / "state.pt")
+    second.start(grid, second.arrays, 1)
+    assert second.network.weight.flatten().tolist() == [4 + 0.5 * 4] * 2
 
 
 def test_a_skipped_round_is_logged_with_its_cause(caplog):

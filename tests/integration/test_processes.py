@@ -5,7 +5,8 @@ import signal
 import sys
 
 import pytest
-from helpers import fit, last, program, resume, rows, start, summary, wait_for_round
+import torch
+from helpers import assert_same, fit, last, program, resume, rows, start, summary, wait_for_round
 
 ROUNDS = 24
 OPTIONS = "--attack=EB", "--checkpoint.every=3", "--data.partition=Skew", "--client.batch_size=8"
@@ -57,3 +58,20 @@ def test_ctrl_c_during_the_imports_leaves_no_traceback(tmp_path):
         process.send_signal(signal.SIGINT)
         output, _ = process.communicate(timeout=60)
     assert (process.returncode, "Traceback" in output) == (-signal.SIGINT, False)
+
+
+@pytest.mark.parametrize("client", ["SCAFFOLD", "WorkerMomentum"])
+def test_client_and_server_state_survive_a_resume_and_two_ranks(tmp_path, client):
+    options = [*OPTIONS, f"--client={client}", "--server_optimizer=FedYogi", "--data.augment=true"]
+    options += ["--model.client_dropout=0.2", "--model.new_identities=true"]
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    fit(whole, 7, *options)
+    fit(broken, 2, *options)
+    with start(broken, 5, f"--ckpt_path={broken}", "--trainer.devices=2") as process:
+        output, _ = process.communicate(timeout=200)
+    assert process.returncode == 0, output
+    resume(broken, "--trainer.max_epochs=7", "--trainer.devices=1")
+    assert_unbroken(broken, whole)
+    ours, theirs = (torch.load(last(out))["federation"] for out in (broken, whole))
+    assert ours["clients"]
+    assert_same(ours, theirs)

@@ -110,6 +110,7 @@ def test_an_own_trainers_checkpoint_of_format_1_keeps_its_shards(tmp_path):
         stored["federation"]["guard"],
         stored["federation"]["holdout_split"],
     )
+    del stored["federation"]["clients"]
     torch.save(stored, file)
     loop, data = own_run(FedAvg())
     own_trainer(tmp_path, 3).fit(loop, data, ckpt_path=file)

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.func import functional_call
 from torch.nn.functional import cosine_similarity, cross_entropy, normalize
 
 from fl_lightning.attacks.base import Attack, Knowledge, deviation
@@ -37,6 +36,8 @@ class Camouflage(Attack):
     stateful = ("bearings",)
     needs_own_updates = True
 
+    needs_classes = True
+
     def __init__(self, steps: int = 20, slack: float = 2.0, samples: int = 256) -> None:
         check_range("attack.steps", steps, 1)
         check_range("attack.slack", slack, 0)
@@ -54,7 +55,7 @@ class Camouflage(Attack):
 
     def observe(self, theta: Tensor, index: int) -> None:
         if len(self.data):
-            anchor = self.server.train(theta, self.data, index)
+            anchor = self.server.train(theta, self.data, index, index)
             self.bearings.advance(theta, anchor.nan_to_num(0, 0, 0), index)
 
     @torch.enable_grad()
@@ -70,10 +71,7 @@ class Camouflage(Attack):
         scale = lengths / own.shape[1] ** 0.5
 
         def logits(update: Tensor, samples: Tensor) -> Tensor:
-            tensors = executor.layout.views(known.theta) | executor.layout.views(
-                known.theta[: len(update)] + update
-            )
-            return functional_call(executor.fast, tensors, samples)
+            return executor.outputs_at(known.theta, known.theta[: len(update)] + update, samples)
 
         few = inputs[:128]
         before = logits(torch.zeros_like(own[0]), few)

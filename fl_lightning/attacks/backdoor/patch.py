@@ -23,6 +23,8 @@ class Backdoor(Attack):
         scale: What the update is multiplied by; by default n/m. 1 is the plain backdoor.
     """
 
+    needs_classes = True
+
     def __init__(
         self, target: int = 6, share: float = 0.32, patch: int = 5, scale: float | None = None
     ) -> None:

@@ -26,6 +26,8 @@ class TargetedEB(Attack):
         steps: The most steps. It takes at least 5, and stops once the loss is below 1e-6.
     """
 
+    needs_classes = True
+
     def __init__(self, samples: int = 1, lr: float = 1e-3, steps: int = 100) -> None:
         check_range("attack.samples", samples, 1)
         check_positive("attack.lr", lr)
@@ -51,7 +53,9 @@ class TargetedEB(Attack):
         optimizer = torch.optim.Adam([weights], lr=self.lr)
         for step in range(self.steps):
             tensors = executor.layout.views(known.theta) | executor.layout.views(weights)
-            loss = cross_entropy(functional_call(executor.network, tensors, inputs), labels)
+            loss = cross_entropy(
+                functional_call(executor.network, executor.layout.cast(tensors), inputs), labels
+            )
             if step >= 5 and loss < 1e-6:
                 break
             optimizer.zero_grad()

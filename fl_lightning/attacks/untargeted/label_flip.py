@@ -10,6 +10,8 @@ from fl_lightning.attacks.base import Attack, Knowledge
 class LabelFlip(Attack):
     """Each attacker trains as usual, with label y replaced by classes − 1 − y."""
 
+    needs_classes = True
+
     def craft(self, known: Knowledge) -> Tensor:
         context = self.context
         jobs = []

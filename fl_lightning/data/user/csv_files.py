@@ -5,14 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from fl_lightning.core import memory
 from fl_lightning.core.errors import UserError
-from fl_lightning.data.samples import DataSplits
-from fl_lightning.data.text import check_text, text_splits
+from fl_lightning.data.samples import DataSplits, Samples, strata
+from fl_lightning.data.text import check_text, encode, text_splits, tokens
 from fl_lightning.data.user import checks
+from fl_lightning.data.user.names import listing
 from fl_lightning.data.user.numerals import Decimal, Numbers, numbers
-from fl_lightning.data.user.own import OwnData, Split, find_split, listing, visible
+from fl_lightning.data.user.own import OwnData, Split, find_split, visible
 from fl_lightning.data.user.table import Table, key
 
 EVERY_COLUMN = "*"
@@ -90,15 +92,47 @@ class CSV(OwnData):
         if not features:
             raise UserError(f"{first.file} has no column of features")
         tables = [first, *(self._table(file, needed + features) for file in files[1:])]
-        labels = [self._names(table, self.label) for table in tables]
-        split = self.split(root, labels, self._names(first, self.client) if self.client else None)
+        clients = [self._names(first, self.client)] if self.client else []
+        for table in tables[1:] if self.client else ():  # the test file need not name its sites
+            if (sites := table.cells.get(key(self.client or ""))) is not None and sites.ne(
+                ""
+            ).all():
+                clients.append(sites.tolist())
+        split = self.split(root, [self._labels(table) for table in tables], clients)
         splits = (self._of_text if text else self._of_numbers)(tables, features, split)
         notes += [note for table in tables for note in table.notes]
         present = dict.fromkeys(name for table in tables for name in table.cells)
         if unused := [name for name in present if name not in {*no_features, *features}]:
             notes.append(f"Not used: the columns {listing(unused)}.")
         notes = [f"Features: {listing(features, 100)}.", *split.notes, *splits.notes, *notes]
-        return replace(splits, owners=split.owners, notes=notes)
+        return split.completed(splits, notes)
+
+    def read_like(self, path: Path, splits: DataSplits) -> Samples:
+        steps = splits.preprocessing
+        if splits.vocabulary:
+            column = key(self.text or "text")
+            table = self._table(path, [self.label, column])
+            texts = [tokens(text, self.length) for text in table.cells[column]]
+            raw = encode(texts, splits.vocabulary, self.length)
+        else:
+            prefixes = tuple(f"{name}=" for name in self.categorical)
+            numeric = [name for name in steps["columns"] if not name.startswith(prefixes)]
+            table = self._table(path, [self.label, *numeric, *self.categorical])
+            parts = [self._numbers(table, numeric)] if numeric else []
+            for name in dict.fromkeys(
+                c.partition("=")[0] for c in steps["columns"][len(numeric) :]
+            ):
+                levels = [c.partition("=")[2] for c in steps["columns"] if c.startswith(f"{name}=")]
+                codes, _ = self.numbered([levels, table.cells[name].tolist()], f"column {name}")
+                parts.append((codes[len(levels) :, None] == codes[: len(levels)]).double().numpy())
+            raw = torch.from_numpy(np.concatenate(parts, 1))
+        return splits.like_train(raw, self.labels_like(path, self._labels(table), splits))
+
+    def _labels(self, table: Table) -> list[Any]:
+        if self.task == "classification":
+            return self._names(table, self.label)
+        checks.require_names(table, key(self.label), kept=False)
+        return numbers(table, [key(self.label)], self.decimal)[:, 0].tolist()
 
     def _files(self, root: Path) -> tuple[list[Path], list[str]]:
         if root.is_file():
@@ -159,7 +193,7 @@ class CSV(OwnData):
     ) -> list[str]:
         """Refuse an ID that gives the label away. Returns notes on other IDs, and on blanks."""
         notes = []
-        labels = split.labels[: len(table.cells)].numpy()
+        labels = strata(split.labels[: len(table.cells)]).numpy()
         for name, column in zip(columns, values[: len(labels)].T, strict=True):
             if not self._kept(name) and checks.is_identifier(name, column):
                 remedy = "name it in --data.dataset.ignore, or in .keep if it is a feature"

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 
 from fl_lightning.core import memory
 from fl_lightning.core.errors import UserError, check_range
-from fl_lightning.data.samples import DataSplits
-from fl_lightning.data.user.own import OwnData, find_split, listing, visible
+from fl_lightning.data.samples import DataSplits, Samples
+from fl_lightning.data.user.names import listing
+from fl_lightning.data.user.own import OwnData, find_split, visible
 from fl_lightning.data.user.pictures import PictureReader
 
 
@@ -44,6 +46,8 @@ class ImageFolder(OwnData):
         super().__init__(**splitting)
         check_range("data.dataset.size", size, 1, 1024)
         self.reader = PictureReader(size, "L" if grey else "RGB", background, levels)
+        if self.task != "classification":
+            raise UserError("ImageFolder's labels are classes; for regression use NPZ")
         self.nested = nested
         self.train = train
         self.test = test
@@ -61,6 +65,12 @@ class ImageFolder(OwnData):
         splits = DataSplits.of_images(*split.of(images), split.classes)
         preprocessing = vars(reader) | splits.preprocessing
         return replace(splits, preprocessing=preprocessing, notes=split.notes + notes)
+
+    def read_like(self, path: Path, splits: DataSplits) -> Samples:
+        classes = self._images(path, [])
+        reader = PictureReader(**{name: splits.preprocessing[name] for name in vars(self.reader)})
+        raw = torch.from_numpy(np.stack([reader(file) for file in classes])).permute(0, 3, 1, 2)
+        return splits.like_train(raw, self.labels_like(path, list(classes.values()), splits))
 
     def _splits(self, root: Path, notes: list[str]) -> list[Path]:
         """The folders that hold the classes' folders. A class may itself be named `train`."""

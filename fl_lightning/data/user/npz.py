@@ -2,17 +2,18 @@
 
 import zipfile
 import zlib
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from fl_lightning.core import memory
 from fl_lightning.core.errors import UserError
-from fl_lightning.data.samples import DataSplits
-from fl_lightning.data.user.own import OwnData, listing
+from fl_lightning.data.samples import DataSplits, Samples
+from fl_lightning.data.user.names import listing
+from fl_lightning.data.user.own import OwnData
 
 Array = NDArray[Any]
 Channels = Literal["rows", "columns", "none"]
@@ -40,18 +41,12 @@ class NPZ(OwnData):
     def read(self, root: Path) -> DataSplits:
         arrays = _arrays(root)
         ends = ["", "_test"] if {"x_test", "y_test"} & arrays.keys() else [""]
-        if missing := [k + end for end in ends for k in "xy" if k + end not in arrays]:
-            raise UserError(f"{root} has no array {missing[0]}; it has {', '.join(arrays)}")
-        for name in arrays.keys() & {"y", "y_test", "client"}:
-            arrays[name] = _names(root, name, arrays[name])
-            shape = arrays["x_test" if name == "y_test" else "x"].shape
-            if arrays[name].shape != shape[:1]:
-                raise UserError(f"{root}: {name} has {len(arrays[name])} rows, but x is {shape}")
-        inputs = _inputs(root, [arrays["x" + end] for end in ends])
-        clients = arrays["client"].tolist() if "client" in arrays else None
-        split = self.split(root, [arrays["y" + end].tolist() for end in ends], clients)
+        inputs = _inputs(root, _checked(root, arrays, ends))
+        named = ["client" + end for end in ends if "client" in arrays and "client" + end in arrays]
+        labels = [arrays["y" + end].tolist() for end in ends]
+        split = self.split(root, labels, [arrays[name].tolist() for name in named])
         notes = [f"Inputs: {' × '.join(map(str, inputs.shape[1:]))} numbers.", *split.notes]
-        if unused := sorted(arrays.keys() - {"x", "y", "x_test", "y_test", "client"}):
+        if unused := sorted(arrays.keys() - {"x", "y", "x_test", "y_test", *named}):
             notes.append(f"Not used: the arrays {listing(unused)}.")
         if inputs.dtype == np.uint8 and self.channels in (None, "none"):
             splits = DataSplits.of_images(*split.of(inputs), split.classes)
@@ -63,7 +58,25 @@ class NPZ(OwnData):
                 notes.append(f"The {channels} have a scale each; see --data.dataset.channels.")
             inputs = inputs.astype(np.result_type(inputs.dtype, np.float32), copy=False)
             splits = DataSplits.of_numbers(*split.of(inputs), split.classes, _AXES[channels])
-        return replace(splits, owners=split.owners, notes=notes)
+        return split.completed(splits, notes)
+
+    def read_like(self, path: Path, splits: DataSplits) -> Samples:
+        arrays = _arrays(path)
+        raw = torch.from_numpy(_inputs(path, _checked(path, arrays, [""])))
+        return splits.like_train(raw, self.labels_like(path, arrays["y"].tolist(), splits))
+
+
+def _checked(file: Path, arrays: dict[str, Array], ends: list[str]) -> list[Array]:
+    """Each split's `x`. Its `y` and `client` become one name a sample."""
+    if missing := [k + end for end in ends for k in "xy" if k + end not in arrays]:
+        raise UserError(f"{file} has no array {missing[0]}; it has {', '.join(arrays)}")
+    for end in ends:
+        shape = arrays["x" + end].shape
+        for name in arrays.keys() & {"y" + end, "client" + end}:
+            arrays[name] = _names(file, name, arrays[name])
+            if arrays[name].shape != shape[:1]:
+                raise UserError(f"{file}: {name} has {len(arrays[name])} rows, but x is {shape}")
+    return [arrays["x" + end] for end in ends]
 
 
 def _unlike_axis(signals: Array) -> Channels:
@@ -82,7 +95,7 @@ def _unlike_axis(signals: Array) -> Channels:
 
 def _arrays(file: Path) -> dict[str, Array]:
     if not file.is_file():
-        raise UserError(f"--data.root {file} must be an .npz file")
+        raise UserError(f"{file} must be an .npz file")
     try:
         with zipfile.ZipFile(file) as archive:
             size = sum(member.file_size for member in archive.infolist())

@@ -1,12 +1,9 @@
-"""What the readers of a user's own data share: classes from labels, clients, and a test split."""
+"""What the readers of a user's own data share: labels, clients, and a test split."""
 
-import re
-import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -17,19 +14,23 @@ from fl_lightning.core.errors import UserError
 from fl_lightning.core.seeding import generator
 from fl_lightning.data.dataset import Dataset
 from fl_lightning.data.partition import rank_in_group
-from fl_lightning.data.samples import Batch
+from fl_lightning.data.samples import Batch, DataSplits, strata
+from fl_lightning.data.user.names import class_notes, counted, listing, numbered
+
+ByFile = Sequence[Sequence[Any]]  # the training file's values, then the test file's if there is one
 
 
-@dataclass(frozen=True)
+@dataclass
 class Split:
-    """Which rows train and which test, every row's class, and each training row's client."""
+    """Which rows train and which test, every row's label, and what else is known of the rows."""
 
     train: Tensor
     test: Tensor
     labels: Tensor
     classes: list[str]
-    owners: Tensor | None
     notes: list[str]
+    scaling: dict[str, float] = field(default_factory=dict)
+    clients: dict[str, Any] = field(default_factory=dict)
 
     def of(self, inputs: NDArray[Any]) -> tuple[Batch, Batch]:
         train, test = (
@@ -38,55 +39,10 @@ class Split:
         )
         return train, test
 
-
-def _plain(value: Any) -> str:
-    """One spelling of each accent and space."""
-    return " ".join(unicodedata.normalize("NFKC", str(value)).split())
-
-
-def _whole_number(name: str, decimals: str) -> str:
-    if re.fullmatch(rf"-?\d{{1,15}}({decimals}|(\.\d+)?[eE][+-]\d\d)", name):
-        number = float(name.replace(",", "."))
-        return str(int(number)) if number.is_integer() else name
-    return name
-
-
-def numbered(
-    parts: Sequence[Sequence[Any]], what: str, match_case: bool | None, as_numbers: bool = False
-) -> tuple[Tensor, list[str]]:
-    """The number of each value of these files, and the names in natural order.
-
-    Names are text. Only where no file has both is the 1.0 that pandas or NumPy wrote taken for 1.
-    """
-    values = list(chain.from_iterable(parts))
-    names = {value: _plain(value) for value in dict.fromkeys(values)}
-    whole = {n: _whole_number(n, "[.,]0+" if as_numbers else r"\.0") for n in names.values()}
-    in_each = [{names[value] for value in set(part)} for part in parts]
-    if as_numbers or all(len({whole[name] for name in own}) == len(own) for own in in_each):
-        names = {value: whole[name] for value, name in names.items()}
-    spellings: dict[str, str] = {}
-    for value, name in names.items():
-        first = spellings.setdefault(name if match_case else name.casefold(), name)
-        if first != name and match_case is None:
-            raise UserError(
-                f"{what} has both {first!r} and {name!r}; set --data.dataset.match_case to false "
-                "if they are the same, or to true"
-            )
-        names[value] = first
-
-    def natural(name: str) -> tuple[list[str | int], str]:
-        parts = re.split(r"([0-9]{1,30})", name.casefold())
-        return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
-
-    ordered = sorted(spellings.values(), key=natural)
-    numbers = {name: number for number, name in enumerate(ordered)}
-    return torch.from_numpy(np.fromiter((numbers[names[v]] for v in values), np.int64)), ordered
-
-
-def listing(names: Sequence[object], most: int = 30) -> str:
-    return ", ".join(map(str, names[:most])) + f" and {len(names) - most} more" * (
-        len(names) > most
-    )
+    def completed(self, splits: DataSplits, notes: list[str]) -> DataSplits:
+        return replace(
+            splits, preprocessing=splits.preprocessing | self.scaling, notes=notes, **self.clients
+        )
 
 
 def find_split(entries: Sequence[Path], split: str, given: str | None = None) -> Path | None:
@@ -112,6 +68,7 @@ class OwnData(Dataset):
         split_seed: Of that cut. It is apart from the run's, so that all runs share a test set.
         match_case: Whether names that differ only in letter case differ; by default, an error.
         numeric_names: Whether names such as 1, 1.0 and 1.00 are one.
+        task: `regression` takes the labels for numbers.
     """
 
     def __init__(
@@ -120,6 +77,7 @@ class OwnData(Dataset):
         split_seed: int = 0,
         match_case: bool | None = None,
         numeric_names: bool = False,
+        task: Literal["classification", "regression"] = "classification",
     ) -> None:
         if not 0 < test_share < 1:
             raise UserError(f"data.dataset.test_share is {test_share}, but must lie within (0, 1)")
@@ -127,50 +85,84 @@ class OwnData(Dataset):
         self.split_seed = split_seed
         self.match_case = match_case
         self.numeric_names = numeric_names
+        self.task = task
 
-    def numbered(self, parts: Sequence[Sequence[Any]], what: str) -> tuple[Tensor, list[str]]:
+    def numbered(self, parts: ByFile, what: str) -> tuple[Tensor, list[str]]:
         return numbered(parts, what, self.match_case, self.numeric_names)
 
-    def split(
-        self, source: object, names: Sequence[Sequence[Any]], clients: Sequence[Any] | None = None
-    ) -> Split:
-        """From the labels of the training split and, if there is one, those of the test split."""
+    def split(self, source: object, labels: ByFile, clients: ByFile = ()) -> Split:
+        split = (self._by_target if self.task == "regression" else self._by_class)(source, labels)
+        if len(labels) == 1:
+            split.notes.append(f"The test set is {len(split.test)} samples cut from the data.")
+        if clients:
+            self._name_clients(split, source, clients)
+        return split
+
+    def labels_like(self, source: object, values: Sequence[Any], splits: DataSplits) -> Tensor:
+        """More labels, numbered or scaled as those of `splits`."""
+        if not splits.classes:
+            scaling = splits.preprocessing
+            return (
+                (_targets(source, values) - scaling["target_mean"]) / scaling["target_std"]
+            ).float()
+        numbers, names = self.numbered([splits.classes, values], f"the label of {source}")
+        known, labels = numbers.split([len(splits.classes), len(values)])
+        if unknown := sorted(set(labels.tolist()) - set(known.tolist())):
+            raise UserError(
+                f"{source}: label {names[unknown[0]]!r} is none of {listing(splits.classes)}"
+            )
+        return known.argsort()[labels]
+
+    def _by_class(self, source: object, names: ByFile) -> Split:
         labels, classes = self.numbered(names, f"the label of {source}")
         if len(classes) < 2 or len(classes) > max(20, len(labels) / 2):
             raise UserError(
                 f"{source} has {len(classes)} different labels in {len(labels)} samples; it needs "
-                "two or more classes, with several samples each"
+                "two or more classes with several samples each, or --data.dataset.task regression"
             )
-        given = len(names) > 1
-        test = torch.arange(len(labels)) >= len(names[0]) if given else self._cut(labels)
+        train, test = self._rows(source, labels, names)
+        if unseen := set(labels[test].tolist()) - set(labels[train].tolist()):
+            raise UserError(f"{source}: label {classes[min(unseen)]!r} is in the test split only")
+        return Split(train, test, labels, classes, class_notes(classes, labels.bincount().tolist()))
+
+    def _by_target(self, source: object, values: ByFile) -> Split:
+        targets = torch.cat([_targets(source, part) for part in values])
+        train, test = self._rows(source, strata(targets), values)
+        mean = targets[train].mean().item()
+        std = targets[train].std(correction=0).item()
+        if not std:
+            raise UserError(f"{source}: every training target is {mean:g}")
+        notes = [f"Targets: mean {mean:.4g}, standard deviation {std:.4g}."]
+        scaling = {"target_mean": mean, "target_std": std}
+        return Split(train, test, ((targets - mean) / std).float(), [], notes, scaling)
+
+    def _rows(self, source: object, groups: Tensor, files: ByFile) -> tuple[Tensor, Tensor]:
+        """Without a test file, the share of each group is cut off, leaving a sample of it."""
+        if len(files) > 1:
+            test = torch.arange(len(groups)) >= len(files[0])
+        else:
+            sizes = groups.bincount()
+            wanted = (sizes * self.test_share).round().minimum(sizes - 1)
+            test = rank_in_group(groups, generator(self.split_seed, "test")) < wanted[groups]
         if not test.any():
             raise UserError(f"{source} has too few samples to cut off a test split")
-        if unseen := set(labels[test].tolist()) - set(labels[~test].tolist()):
-            raise UserError(f"{source}: label {classes[min(unseen)]!r} is in the test split only")
-        train = (~test).nonzero().flatten()
-        owners = None
-        if clients is not None:
-            owners = self.numbered([clients], f"the client of {source}")[0][train]
-            owners = owners.unique(return_inverse=True)[1]
-        notes = _class_notes(classes, labels.bincount().tolist())
-        if not given:
-            notes.append(f"The test set is {int(test.sum())} samples cut from the data.")
-        return Split(train, test.nonzero().flatten(), labels, classes, owners, notes)
+        return (~test).nonzero().flatten(), test.nonzero().flatten()
 
-    def _cut(self, labels: Tensor) -> Tensor:
-        """Marks the share of each class, leaving at least one sample of it."""
-        sizes = labels.bincount()
-        wanted = (sizes * self.test_share).round().minimum(sizes - 1)
-        return rank_in_group(labels, generator(self.split_seed, "test")) < wanted[labels]
+    def _name_clients(self, split: Split, source: object, clients: ByFile) -> None:
+        sites, names = self.numbered(clients, f"the client of {source}")
+        training_sites, owners = sites[split.train].unique(return_inverse=True)
+        client_names = [names[site] for site in training_sites.tolist()]
+        split.clients = {"owners": owners, "client_names": client_names}
+        split.notes.append(f"Clients: {counted(client_names, owners.bincount().tolist())}.")
+        if len(sites) == len(split.labels):
+            tested, order = sites[split.test].sort(stable=True)
+            present, sizes = tested.unique_consecutive(return_counts=True)
+            rows = order.split(sizes.tolist())
+            split.clients["test_sites"] = dict(zip((names[s] for s in present), rows, strict=True))
 
 
-def _class_notes(classes: list[str], sizes: list[int]) -> list[str]:
-    notes = [f"Classes: {listing([f'{c} ({n})' for c, n in zip(classes, sizes, strict=True)])}."]
-    if single := [name for name, size in zip(classes, sizes, strict=True) if size == 1]:
-        notes.append(f"Warning: only one sample has the label {listing(single)}.")
-    if len({_whole_number(name, "[.,]0+") for name in classes}) < len(classes):
-        notes.append(
-            "Warning: labels such as 1 and 1.0 are different classes; if they are the same, set "
-            "--data.dataset.numeric_names true."
-        )
-    return notes
+def _targets(source: object, values: Sequence[Any]) -> Tensor:
+    targets = np.asarray(values)
+    if targets.dtype.kind not in "buif" or not np.isfinite(targets).all():
+        raise UserError(f"{source}: the labels of a regression must be finite numbers")
+    return torch.from_numpy(targets.astype(np.float64))

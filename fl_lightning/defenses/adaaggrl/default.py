@@ -108,8 +108,9 @@ class AdaAggRL(AgentDefense):
             return
         label = holdout.labels[round.index % len(holdout)]
         one_class = holdout[(holdout.labels == label).nonzero().flatten()]
+        one_class = one_class if self.server.executor.task.has_classes else holdout
         anchor, lopsided = (
-            self.server.train(round.model, samples, round.seed).nan_to_num(0, 0, 0)
+            self.server.train(round.model, samples, round.seed, round.index).nan_to_num(0, 0, 0)
             for samples in (holdout, one_class)
         )
         self.bearings.advance(round.model, anchor, round.index, geometry.norms(lopsided).item())

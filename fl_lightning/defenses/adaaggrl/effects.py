@@ -63,6 +63,8 @@ def try_out(server: Server, updates: Tensor, round: Round) -> Tensor:
     executor = server.executor
     holdout = server.holdout
     draw = generator(round.seed, "effects")
+    if not executor.task.has_classes:
+        return updates.new_full((len(updates), len(EFFECTS)), torch.nan)
     if len(holdout):
         order = torch.randperm(len(holdout), generator=draw)
         order = order[holdout.labels.cpu()[order].argsort(stable=True)]

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from fl_lightning.client import Client
 from fl_lightning.core.errors import check_range
-from fl_lightning.core.layout import last_linear
 from fl_lightning.core.seeding import generator
 from fl_lightning.core.state import Stateful
 from fl_lightning.defenses.server import Server
@@ -43,8 +42,6 @@ class HoldoutFeatures(Features):
 
     def setup(self, server: Server) -> None:
         self._server = server
-        if server.executor.example[0].is_floating_point():
-            self._last_layer = last_linear(server.executor.network)
 
     @cached_property
     @torch.inference_mode(False)
@@ -64,7 +61,8 @@ class HoldoutFeatures(Features):
             executor.layout.load(
                 network, theta + executor.with_client(plain).train(theta, [job])[0]
             )
-        network.get_submodule(self._last_layer).register_forward_pre_hook(self._note)
+        if linear := [module for module in network.modules() if isinstance(module, nn.Linear)]:
+            linear[-1].register_forward_pre_hook(self._note)
         return network
 
     def _note(self, layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
@@ -73,9 +71,9 @@ class HoldoutFeatures(Features):
     @torch.no_grad()
     def __call__(self, inputs: Tensor) -> Tensor:
         output = self.network(inputs)
-        return vars(self).pop("_seen", output).flatten(1)
+        return vars(self).pop("_seen", output).reshape(len(inputs), -1).float()
 
 
 class _MeanOverPositions(nn.Module):
     def forward(self, embeddings: Tensor) -> Tensor:
-        return embeddings.mean(1)
+        return embeddings.reshape(len(embeddings), -1, embeddings.shape[-1]).mean(1)

@@ -7,7 +7,7 @@ from jsonargparse import ArgumentParser
 from lightning.pytorch import Trainer
 from torch import nn
 
-from fl_lightning import networks
+from fl_lightning import clients, networks  # noqa: F401  (so that the clients are found by name)
 from fl_lightning.attacks import Attack
 from fl_lightning.callbacks import RoundCheckpoint, TensorBoard
 from fl_lightning.client import Client
@@ -17,6 +17,7 @@ from fl_lightning.data import FederatedData
 from fl_lightning.defenses import Defense
 from fl_lightning.experiment.settings.options import Options
 from fl_lightning.experiment.settings.schema import Schema, base_classes, own_classes
+from fl_lightning.federation import ServerOptimizer
 from fl_lightning.loop import FederatedLoop
 from fl_lightning.networks.base import Network
 
@@ -31,10 +32,14 @@ _SINGLE: dict[str, tuple[Any, str]] = {
     "defense": (Defense, "The server's aggregation rule."),
     "attack": (Attack | None, "What malicious clients do."),
     "client": (Client | None, "Local training."),
+    "server_optimizer": (ServerOptimizer | None, "Turns the aggregate into the server's step."),
 }
 # Each section's class, and the arguments that it gets from elsewhere.
 _SECTIONS: dict[str, tuple[type, set[str]]] = {
-    "model": (FederatedLoop, {"network", "defense", "attack", "client", "seed"}),
+    "model": (
+        FederatedLoop,
+        {"network", "defense", "attack", "client", "seed", "server_optimizer"},
+    ),
     "data": (FederatedData, set()),
     "checkpoint": (RoundCheckpoint, set()),
     "tensorboard": (TensorBoard, set()),

@@ -75,9 +75,9 @@ def _path(name: object) -> Path | None:
 
 def _make_files_absolute(tree: Tree) -> None:
     """So that the run can be repeated and resumed from any folder."""
-    for choice in chosen_classes(tree):
-        if choice["class_path"].startswith("fl_lightning."):
-            arguments = choice.get("init_args", {})
-            for name in FILE_ARGUMENTS:
-                if (file := _path(arguments.get(name))) and file.exists():
-                    arguments[name] = os.path.abspath(file)
+    ours = (c for c in chosen_classes(tree) if c["class_path"].startswith("fl_lightning."))
+    sections = [tree.get("model", {}), tree.get("data", {})]
+    for arguments in [*sections, *(choice.get("init_args", {}) for choice in ours)]:
+        for name in FILE_ARGUMENTS:
+            if (file := _path(arguments.get(name))) and file.exists():
+                arguments[name] = os.path.abspath(file)

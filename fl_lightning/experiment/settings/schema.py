@@ -65,6 +65,8 @@ def base_classes(annotation: Any) -> list[type]:
     for member in members(annotation):
         if get_origin(member) is list:
             bases += base_classes(get_args(member)[0])
+        elif get_origin(member) is Callable:  # such as a scheduler that awaits its optimiser
+            bases += base_classes(get_args(member)[-1]) if get_args(member) else []
         elif isclass(member) and not (is_dataclass(member) or issubclass(member, Enum)):
             standard = member.__module__.partition(".")[0] in sys.stdlib_module_names
             bases += [] if standard else [member]

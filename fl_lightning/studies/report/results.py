@@ -17,6 +17,12 @@ from fl_lightning.studies.sweep.fingerprint import differences, stored_fingerpri
 from fl_lightning.studies.sweep.sweeping import MANIFEST, read_manifest
 
 CEILING = "Oracle"
+MORE_METRICS = {
+    "test_balanced_accuracy": "Balanced accuracy",
+    "test_auc": "AUC",
+    "test_f1": "F1",
+    "test_rmse": None,  # no percentage
+}
 MOSTLY_SKIPPED = 0.5  # the share of rounds from which a run's warnings open the report
 KEYS = ["setting", "defense", "attack"]
 _FROM_SUMMARY = (
@@ -139,7 +145,9 @@ def _most_excluded(visits: pd.DataFrame) -> float:
 def _run(folder: Path, labels: dict[str, str]) -> dict[str, Any]:
     config = _config(folder)
     summary = _summary(folder, config["attack"])
-    evaluated = metrics(folder).reindex(columns=["test_accuracy", "attack_success_rate"])
+    evaluated = metrics(folder).reindex(
+        columns=["test_accuracy", "attack_success_rate", *MORE_METRICS]
+    )
     last = evaluated.dropna(how="all").tail(config["model"]["evaluate_last"]).mean()
     weighed = summary["false_positive_rate"] is not None
     levels = {axis: level for axis, level in labels.items() if axis not in KEYS[1:]}
@@ -157,6 +165,7 @@ def _run(folder: Path, labels: dict[str, str]) -> dict[str, Any]:
         "warnings": summary["warnings"],
         "skipped": summary["skipped_rounds"] / max(1, summary["rounds"]),
         "accuracy": last["test_accuracy"],
+        **{name: last[name] for name in MORE_METRICS},
         "success": last["attack_success_rate"],
         "most_excluded": _most_excluded(clients(folder)) if weighed else float("nan"),
         **{key: float("nan") if summary[key] is None else summary[key] for key in _FROM_SUMMARY},

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from fl_lightning.outputs.folders import as_text
+
 _HEADINGS = {"setting": "Setting", "defense": "Defence", "attack": "Attack"}
 _LATEX = {"\\": r"\textbackslash{}", "±": r"$\pm$", "−": "$-$", "[": "{[}", "]": "{]}"}
 _LATEX |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
@@ -52,17 +54,13 @@ class Table:
         ]
 
     def csv(self) -> str:
-        """Plain numbers. A name that a spreadsheet would take for a formula gets an apostrophe."""
-
-        def inert(text: str) -> str:
-            return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
+        """Plain numbers."""
         parts = [self.values]
         for frame, suffix in ((self.deviations, " deviation"), (self.beside, " published")):
             if frame is not None:
                 parts.append(frame.dropna(axis=1, how="all").add_suffix(suffix))
-        numbers = [part.round(4).reset_index(drop=True).rename(columns=inert) for part in parts]
-        whole = pd.concat([self.names.map(inert), *numbers], axis=1)
+        numbers = [part.round(4).reset_index(drop=True).rename(columns=as_text) for part in parts]
+        whole = pd.concat([self.names.map(as_text), *numbers], axis=1)
         return whole.to_csv(index=False, lineterminator="\n")
 
     def markdown(self) -> str:

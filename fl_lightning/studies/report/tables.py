@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from fl_lightning.studies.report.results import CEILING, KEYS, Results
+from fl_lightning.studies.report.results import CEILING, KEYS, MORE_METRICS, Results
 from fl_lightning.studies.report.table import Table
 
 _DETECTION = {
@@ -49,9 +49,11 @@ def _worst_cases(runs: pd.DataFrame) -> Table:
     """Accuracy counts by the gap to Oracle where every run has one, since settings differ in
     difficulty, and else by the error rate."""
     compared = runs["gap"].notna().all()
-    figures = ["accuracy", "gap", "success", "added_success", "skipped"]
+    figures = ["accuracy", "gap", "success", "added_success", "skipped", "test_rmse"]
     means = 100 * runs.groupby(KEYS, observed=True)[figures].mean()
     means["lost"] = means["gap"] if compared else 100 - means["accuracy"]
+    means["test_rmse"] /= 100
+    means["lost"] = means["lost"].fillna(means["test_rmse"])
     means["harm"] = means[["lost", "added_success"]].max(axis=1).fillna(float("inf"))
     means["skipped"] = means["skipped"].where(means["skipped"] > 0)
     groups = means.groupby("defense", observed=True)
@@ -60,7 +62,7 @@ def _worst_cases(runs: pd.DataFrame) -> Table:
         worst.sort_values("harm", kind="stable").reset_index().set_index(["defense", *KEYS[::2]])
     )
     names = {"accuracy": "Accuracy", "gap": "Gap to Oracle", "success": "Attack success"}
-    names |= {"skipped": "Rounds skipped", "cells": "Cells compared"}
+    names |= {"test_rmse": "RMSE", "skipped": "Rounds skipped", "cells": "Cells compared"}
     note = "Each defence's worst cell, by accuracy lost or targeted success; best defence first."
     return Table("worst-case", "Worst case", note, worst[list(names)].rename(columns=names))
 
@@ -84,12 +86,21 @@ def tables(results: Results) -> Iterator[Table]:
     note = "In percent, " + ("at the last round" if last == "1" else f"over the last {last} rounds")
     note += ", as mean ± standard deviation over the seeds." if runs["seed"].nunique() > 1 else "."
     yield _worst_cases(runs)
+    if runs["test_rmse"].notna().any():
+        in_units = results.runs.assign(rmse=results.runs["test_rmse"] / 100)
+        yield _grid("rmse", "Test RMSE", "In the targets' own unit.", in_units, "rmse")
     accuracy = _grid("accuracy", "Test accuracy", note, every, "accuracy")
     published = _published(results, accuracy.values)
     if published.notna().any(axis=None):
         accuracy.beside = published
         accuracy.note = f"{note} Published figures are in brackets."
-    yield accuracy
+    if runs["accuracy"].notna().any():
+        yield accuracy
+    for name, title in MORE_METRICS.items():
+        if title and runs[name].notna().any():
+            yield _grid(
+                name.removeprefix("test_").replace("_", "-"), title, note, results.runs, name
+            )
     if runs["gap"].notna().any():
         note = "Points of accuracy below a server that is told who attacks, on the same seed."
         yield _grid("gap", "Gap to Oracle", note, runs[runs["gap"].notna()], "gap")

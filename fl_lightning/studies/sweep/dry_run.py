@@ -52,7 +52,7 @@ class DryRun:
             raise UserError("a cell runs on one device; use --workers in place of trainer.devices")
         rounds = experiment.trainer([]).max_epochs
         if data.dataset.needs_download(data.root) and not self.download:
-            experiment.loop.check(data.clients)
+            experiment.loop.check([str(client) for client in range(data.clients)])
             return None
         key = json.dumps([settings["data"]["dataset"], settings["data"]["root"]])
         if key not in self._read:
@@ -60,7 +60,7 @@ class DryRun:
             data.setup("fit")
             self._read[key] = data
         data.splits = self._read[key].splits
-        data.checksum = self._read[key].checksum
+        data.setup("fit")
         experiment.loop.resumed = begun
         experiment.loop.assemble(data, torch.device("cpu"))
         if not begun:

@@ -12,7 +12,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from fl_lightning.core.migration import Tree, chosen_classes
-from fl_lightning.outputs.changes import FILE_ARGUMENTS
+from fl_lightning.core.storage import checkpoint_file
+from fl_lightning.outputs.changes import FILE_ARGUMENTS, leaves
 
 Fingerprint = dict[str, str]
 
@@ -25,10 +26,13 @@ _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "p
 def fingerprint(settings: Tree) -> Fingerprint:
     """By name: this package, each module behind a user's classes, and each policy file."""
     digests = {PACKAGE: _package_digest()}
+    for name, value in leaves(settings):
+        if (
+            name.rpartition(".")[2] in FILE_ARGUMENTS
+            and (file := checkpoint_file(str(value))).is_file()
+        ):
+            digests[str(file)] = _digest([file])
     for choice in chosen_classes(settings):
-        for name in FILE_ARGUMENTS:
-            if (file := Path(str(choice.get("init_args", {}).get(name)))).is_file():
-                digests[str(file)] = _digest([file])
         _add_module(resolve_name(choice["class_path"]).__module__, digests)
     return digests
 

@@ -11,7 +11,7 @@ from pytest import approx
 
 from fl_lightning import FederatedData, UserError, fit
 from fl_lightning.data import CSV, NPZ, ImageFolder, Skew
-from fl_lightning.data.user.own import numbered
+from fl_lightning.data.user.names import numbered
 
 CLEAN = "a,b,label\n1000.5,0.001,cat\n1002.5,0.003,dog\n"
 

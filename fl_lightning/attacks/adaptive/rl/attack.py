@@ -38,6 +38,8 @@ class RLAttack(Attack):
 
     stateful = ("pool", "learner")
 
+    needs_classes = True
+
     def __init__(
         self,
         watch: int = 20,

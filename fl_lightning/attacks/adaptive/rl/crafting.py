@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.func import functional_call
 from torch.nn.functional import cross_entropy
 
 from fl_lightning.attacks.base import Knowledge
@@ -70,9 +69,8 @@ class FLTrustAttack:
         alpha = action[2].item()
         for own in pool.draw(steps, _BATCH, draw):
             weights = (start + update).requires_grad_()
-            tensors = executor.layout.views(known.theta) | executor.layout.views(weights)
             trusted, harmed = (
-                cross_entropy(functional_call(executor.fast, tensors, inputs), labels)
+                cross_entropy(executor.outputs_at(known.theta, weights, inputs), labels)
                 for inputs, labels in (root.batch(), own)
             )
             (gradient,) = torch.autograd.grad(alpha * trusted - (1 - alpha) * harmed, weights)
