@@ -1,6 +1,7 @@
 """The manual's examples run, and its list of methods is whole."""
 
 import json
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -55,6 +56,21 @@ def test_own_code():
     loss = torch.nn.functional.cross_entropy(logits, test.labels).item()
     assert loss == pytest.approx(summary("runs/net")["test_loss"], abs=1e-5)
     assert names["notes"]["classes"][1] == "Trouser"
+
+
+def test_scenarios():
+    follow("scenarios.md", fit=["--trainer.max_epochs=2", "--network.width=2"])
+    assert sorted("val_loss" in summary(run) for run in Path("runs").iterdir()) == [False, True]
+
+
+def test_links_lead_somewhere():
+    for page in (*DOCS.glob("*.md"), *DOCS.parent.glob("*.md")):
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+            slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+            assert not anchor or anchor in slugs, (page, anchor)
 
 
 def test_several_devices():

@@ -8,10 +8,10 @@ from torch import nn
 from fl_lightning import Client, FederatedData
 from fl_lightning import attacks as A
 from fl_lightning import defenses as D
+from fl_lightning.core.seeding import generator
 from fl_lightning.data import Dataset, DataSplits, Samples
 from fl_lightning.execution import Executor
 from fl_lightning.inversion.inverter import Inverter
-from fl_lightning.seeding import generator
 
 
 class Given(Dataset):
@@ -102,7 +102,9 @@ def test_it_learns_under_attack(name):
         assert not result.weights[plan.malicious].any()
         assert result.cues["S_R"].isfinite().all()
         assert result.cues["S_R"].any()
-    assert loop.evaluate()["test_accuracy"] > 0.85
+    oracle = assembled(D.Oracle(), A.IPM(), network, data, client=client, attackers_per_round=2)
+    play(oracle, 4)
+    assert loop.evaluate()["test_accuracy"] > oracle.evaluate()["test_accuracy"] - 0.03 > 0.7
 
 
 def test_finite_differences_give_the_second_derivatives():

@@ -13,7 +13,7 @@ from sklearn import metrics
 
 import fl_lightning
 from fl_lightning import UserError, cli
-from fl_lightning.seeding import generator
+from fl_lightning.core.seeding import generator
 from fl_lightning.tasks import Classification
 
 
