@@ -76,7 +76,7 @@ class FederatedLoop(LightningModule):
         server_optimizer: ServerOptimizer | None = None,
         init_from: str | None = None,
         attack_stop: int | None = None,
-        attackers: list[int | str] | None = None,
+        attackers: list[int | str] | int | str | None = None,
         new_identities: bool = False,
         client_dropout: float = 0.0,
     ) -> None:
@@ -108,7 +108,7 @@ class FederatedLoop(LightningModule):
         )
         self.server_optimizer = server_optimizer
         self.init_from = init_from
-        self._attackers = attackers
+        self._attackers = [attackers] if isinstance(attackers, int | str) else attackers
         self._logged: dict[str, float] = {}
 
     def setup(self, stage: str) -> None:

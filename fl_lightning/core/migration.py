@@ -1,7 +1,7 @@
 """Brings what an earlier version stored up to the current format.
 
-Each released format has one `Step` to the next. A step works on plain trees and imports nothing
-from the package, so it stays valid when classes move. It gives an old run the settings under
+Each released format has one `Step` to the next. A step works on plain trees and uses none of
+the package's classes, so it stays valid when they move. It gives an old run the settings under
 which it goes on as it began.
 """
 
@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from fl_lightning.core.errors import UserError
+from fl_lightning.core.errors import UserError, check_range
 
 Tree = dict[str, Any]
 
@@ -118,7 +118,8 @@ def current_settings(settings: Tree, source: object) -> Tree:
 
 def fill_in_defaults(settings: Tree, version: int) -> None:
     """Give what the settings leave open the defaults of that format."""
-    for step in _steps_from(version, "--defaults"):
+    check_range("defaults", version, 1, FORMAT)
+    for step in _steps_from(version, "defaults"):
         step.defaults(settings)
 
 

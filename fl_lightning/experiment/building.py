@@ -2,9 +2,7 @@
 
 import secrets
 import time
-from functools import partial
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import torch
@@ -15,7 +13,7 @@ from fl_lightning.core.errors import UserError, check_range
 from fl_lightning.data import FederatedData
 from fl_lightning.experiment.process import threads
 from fl_lightning.experiment.settings import Settings
-from fl_lightning.experiment.settings.parser import parser
+from fl_lightning.experiment.settings.parser import network_factory, parser
 from fl_lightning.loop import FederatedLoop
 from fl_lightning.outputs import folders
 
@@ -47,7 +45,7 @@ class Experiment:
             parts.client.clip_gradients_at(limit, parts.trainer.gradient_clip_algorithm or "norm")
         self.data: FederatedData = parts.data
         self.loop = FederatedLoop(
-            partial(resolve_name(parsed.network.class_path), **parsed.network.get("init_args", {})),
+            network_factory(parsed.network),
             parts.defense,
             parts.attack,
             parts.client,

@@ -21,6 +21,7 @@ from fl_lightning.core.errors import UserError
 
 _NEEDLESS_ADVICE = (
     ".*LeafSpec",
+    ".*not yet implemented the batching rule",
     ".*sync_dist=True",  # every rank logs the same metrics
     r".*add the following callbacks: \['RunFolder'\]",  # `test` writes no folder
 )

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 import yaml
+from torch import nn
 
-from fl_lightning import UserError, cli
+from fl_lightning import UserError, cli, fit
 from fl_lightning.defenses import Chain, Defense, Median
 from fl_lightning.experiment.process import running
 from fl_lightning.experiment.settings import Settings, options_from_argv
@@ -124,6 +125,28 @@ def test_lightnings_own_classes_are_added_and_set_up():
     ]
     assert trainer["callbacks"][1]["init_args"]["monitor"] == "test_loss"
     assert (trainer["logger"]["init_args"]["save_dir"], trainer["strategy"]) == ("logs", "ddp")
+
+
+class Layered(nn.Sequential):
+    def __init__(
+        self, num_classes: int, last: nn.Module | None = None, sizes: tuple[int, ...] = (3,)
+    ):
+        super().__init__(nn.Flatten(), nn.Linear(784, num_classes), last)
+
+
+def test_a_network_takes_classes_as_arguments():
+    given = {"network": Layered, "network.last": nn.LeakyReLU, "network.last.negative_slope": 0.3}
+    run = fit(
+        None, given | {"data.dataset": "helpers.Small", "trainer.max_epochs": 0}, defense="FedAvg"
+    )
+    assert run.network[2].negative_slope == 0.3
+
+
+def test_choices_match_in_any_case_and_attackers_need_no_list():
+    tree = settings("--client.optimizer=adamw", "--model.attackers=va", "--format=9")
+    assert tree["client"]["init_args"]["optimizer"] == "AdamW"
+    assert (tree["model"]["attackers"], tree["format"]) == ("va", 2)
+    assert settings("--model.attackers=[va, 3]")["model"]["attackers"] == ["va", 3]
 
 
 def test_the_defaults_of_format_1():

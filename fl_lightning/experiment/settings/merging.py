@@ -6,7 +6,7 @@ A class with its arguments is `{"class_path": ..., "init_args": {...}}`, as json
 from dataclasses import is_dataclass
 from pkgutil import resolve_name
 from types import NoneType
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from fl_lightning.core.errors import UserError, suggestion
 from fl_lightning.core.migration import Tree
@@ -92,6 +92,9 @@ def _plain_value(annotation: Any, value: Any, path: str) -> Any:
     blank = value is None or (value in _BLANKS and str not in types)
     if blank and not may_be_blank(annotation):
         raise UserError(f"{path} is blank; give it a value, or leave it out")
+    choices = [choice for t in types if get_origin(t) is Literal for choice in get_args(t)]
+    if isinstance(value, str) and value not in choices:
+        return next((choice for choice in choices if str(choice).lower() == value.lower()), value)
     if type(value) is int and str in types and not {int, float} & {*types}:
         return str(value)  # such as a column named 2024
     return value

@@ -1,9 +1,12 @@
 """The options of a run. jsonargparse checks their types, fills in defaults and builds classes."""
 
-from functools import cache
+import re
+from collections.abc import Callable
+from functools import cache, partial
+from pkgutil import resolve_name
 from typing import Any, NoReturn
 
-from jsonargparse import ArgumentParser
+from jsonargparse import ArgumentParser, Namespace
 from lightning.pytorch import Trainer
 from torch import nn
 
@@ -12,7 +15,6 @@ from fl_lightning.attacks import Attack
 from fl_lightning.callbacks import RoundCheckpoint, TensorBoard
 from fl_lightning.client import Client
 from fl_lightning.core.errors import UserError
-from fl_lightning.core.migration import FORMAT
 from fl_lightning.data import FederatedData
 from fl_lightning.defenses import Defense
 from fl_lightning.experiment.settings.options import Options
@@ -47,7 +49,6 @@ _SECTIONS: dict[str, tuple[type, set[str]]] = {
 }
 # As options and not as the parser's defaults, whose arguments would pass to the user's own choice.
 DEFAULTS: Options = [
-    ("format", FORMAT),
     ("seed_everything", 0),
     ("defense", "AdaAggRL"),
     ("client", "Client"),
@@ -67,7 +68,8 @@ class _Parser(ArgumentParser):
         """Raise the message alone, without pages of usage."""
         lines = (line.strip(" -") for line in message.splitlines())
         brief = (line for line in lines if line and not any(noise in line for noise in _NOISE))
-        raise UserError(" ".join(brief)) from ex
+        plain = re.sub(r"""Parser key "(.+?)"|<class '(.+?)'>|typing\.""", r"\1\2", " ".join(brief))
+        raise UserError(plain) from ex
 
 
 @cache
@@ -89,6 +91,24 @@ def parser() -> ArgumentParser:
         built_here = owner not in (FederatedLoop, Trainer)
         parser.add_class_arguments(owner, name, skip={*skip}, instantiate=built_here)
     return parser
+
+
+def network_factory(choice: Namespace) -> Callable[..., nn.Module]:
+    """The network is built once the data is known. Classes among its arguments are built now."""
+    factory = resolve_name(choice.class_path)
+    arguments = choice.get("init_args", Namespace())
+    if any(isinstance(value, Namespace | list) for value in vars(arguments).values()):
+        own = _Parser()
+        skip: set[str | int] = {*networks.FROM_DATA}
+        if isinstance(factory, type):
+            own.add_class_arguments(factory, skip=skip, instantiate=False)
+        else:
+            own.add_function_arguments(factory, skip=skip)
+        arguments = own.instantiate(arguments)
+    return partial(
+        factory,
+        **{name: arguments[name] for name in arguments.keys(branches=True) if "." not in name},
+    )
 
 
 def own_class_name(option: str, value: Any) -> Any:

@@ -46,7 +46,7 @@ class Settings:
             stored = yaml.safe_load(
                 storage.load(checkpoint, "checkpoint of a run", "config")["config"]
             )
-        given = merge({}, schema(), [*DEFAULTS, *stored.items(), *options])
+        given = merge({}, schema(), [*DEFAULTS, *stored.items(), *options, ("format", FORMAT)])
         given["client"] = given["client"] or {"class_path": "fl_lightning.Client"}
         _make_files_absolute(given)
         parsed = parser().parse_object(given)
