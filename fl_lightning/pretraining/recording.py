@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from fl_lightning.attacks import Attack
 from fl_lightning.core import geometry
-from fl_lightning.core.seeding import derive
-from fl_lightning.defenses import AdaAggRL, FedAvg, Round
+from fl_lightning.defenses import AdaAggRL, Aggregate, Defense, FedAvg, Round
 from fl_lightning.defenses.adaaggrl.cues import History
 from fl_lightning.defenses.adaaggrl.default import all_cues
 from fl_lightning.defenses.adaaggrl.effects import try_out
@@ -27,17 +27,53 @@ class Scenario:
     cohorts: dict[str, Any] = field(default_factory=dict)
 
 
+class _Recorder(Defense):
+    """Follows the honest mean, as a perfect defence would, and notes on the way what `defense`
+    would have seen in each scenario."""
+
+    def __init__(self, defense: AdaAggRL, scenarios: list[Federation]) -> None:
+        self.defense = defense
+        self.scenarios = scenarios
+        self.histories = [History() for _ in scenarios]
+        self.recordings: list[Recording] = [[] for _ in scenarios]
+
+    def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
+        defense = self.defense
+        defense.take_bearings(updates, round)
+        plans = [scenario.draw(round.index) for scenario in self.scenarios]
+        sent = [
+            scenario.poison(
+                round.model, plan, updates[list(map(round.clients.index, plan.clients))]
+            )
+            for scenario, plan in zip(self.scenarios, plans, strict=True)
+        ]
+        distinct, places = torch.cat(sent).unique(dim=0, return_inverse=True)
+        inverted = defense.invert(distinct, round, [round.seed] * len(distinct))
+        effects = try_out(defense.server, distinct, round)
+        for i, rows in enumerate(places.split([len(plan.clients) for plan in plans])):
+            products = geometry.gram(sent[i])
+            added, plausibility = defense.bearings.cues(sent[i], products, effects[rows])
+            own = inverted[rows.tolist()]
+            self.recordings[i].append(
+                {
+                    "clients": plans[i].clients,
+                    "malicious": torch.tensor(plans[i].malicious),
+                    "cues": all_cues(added, plausibility, own, self.histories[i], plans[i].clients),
+                    "plausibility": plausibility,
+                    "products": products.cpu() / defense.bearings.unit**2,
+                }
+            )
+        return Aggregate(updates.mean(0))
+
+
 def record(federation: Federation, scenarios: Sequence[Scenario], rounds: int) -> list[Recording]:
     """For each scenario and round: the cues, who was malicious, and the updates' inner products.
 
-    The model follows the honest mean, as it would under a perfect defence. So all scenarios share
-    its course and the honest clients' training and inversion. Their cohorts, none larger than the
-    federation's, are parts of its cohort.
+    All scenarios share one model, and the honest clients' training and inversion. Their cohorts,
+    none larger than the federation's, are parts of its cohort.
     """
-    defense = federation.defense
-    layout = federation.executor.layout
-    assert isinstance(defense, AdaAggRL)
-    federations = [
+    assert isinstance(federation.defense, AdaAggRL)
+    attacked = [
         replace(
             federation,
             cohorts=replace(federation.cohorts, **scenario.cohorts),
@@ -47,38 +83,12 @@ def record(federation: Federation, scenarios: Sequence[Scenario], rounds: int) -
         )
         for scenario in scenarios
     ]
-    for simulated in federations:
-        simulated.start()
-    histories = [History() for _ in federations]
-    recordings: list[Recording] = [[] for _ in federations]
-    theta = layout.flatten(federation.executor.network)
+    recorder = _Recorder(federation.defense, attacked)
+    honest = replace(federation, defense=FedAvg())
+    for each in (honest, *attacked):
+        each.start()
+    honest.defense = recorder
+    theta = federation.executor.layout.flatten(federation.executor.network)
     for index in range(rounds):
-        cohort = federation.draw(index)
-        honest = federation.train(theta, cohort)
-        round = Round(theta=theta, index=index, seed=derive(cohort.seed, "defense"))
-        defense.take_bearings(honest, round)
-        plans = [simulated.draw(index) for simulated in federations]
-        sent = [
-            simulated.poison(theta, plan, honest[[cohort.clients.index(k) for k in plan.clients]])
-            for simulated, plan in zip(federations, plans, strict=True)
-        ]
-        sent = [updates[:, : layout.trainable] for updates in sent]
-        distinct, places = torch.cat(sent).unique(dim=0, return_inverse=True)
-        inverted = defense.invert(distinct, round, [round.seed] * len(distinct))
-        effects = try_out(defense.server, distinct, round)
-        rows = places.split([len(updates) for updates in sent])
-        for i, (plan, updates) in enumerate(zip(plans, sent, strict=True)):
-            products = geometry.gram(updates)
-            added, plausibility = defense.bearings.cues(updates, products, effects[rows[i]])
-            own = inverted[rows[i].tolist()]
-            recordings[i].append(
-                {
-                    "clients": plan.clients,
-                    "malicious": torch.tensor(plan.malicious),
-                    "cues": all_cues(added, plausibility, own, histories[i], plan.clients),
-                    "plausibility": plausibility,
-                    "products": products.cpu() / defense.bearings.unit**2,
-                }
-            )
-        theta = theta + honest.mean(0)
-    return recordings
+        theta = honest.next_model(theta, index)
+    return recorder.recordings
