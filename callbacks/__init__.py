@@ -1,5 +1,6 @@
 """Callbacks that log, save, place and stop a run."""
 
+from .briefing import Briefing
 from .checkpoint import RoundCheckpoint
 from .placement import Placement
 from .progress import RoundProgress
@@ -8,6 +9,7 @@ from .stop import GracefulStop
 from .tensorboard import TensorBoard
 
 __all__ = [
+    "Briefing",
     "GracefulStop",
     "Placement",
     "RoundCheckpoint",

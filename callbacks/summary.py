@@ -12,6 +12,8 @@ from fl_lightning.data.user.names import listing
 from fl_lightning.loop import FederatedLoop
 from fl_lightning.outputs.tally import Tally
 
+from .briefing import device_of
+
 _PACKAGES = ("fl_lightning", "torch", "lightning", "torchrl", "tensordict", "numpy")
 
 
@@ -27,6 +29,8 @@ def summarize(tally: Tally, loop: FederatedLoop, breakdown: dict[str, Any]) -> d
         "rounds": loop.rounds,
         **json.loads(json.dumps(breakdown), parse_constant=lambda name: None),  # JSON has no NaN
         "model_sha256": digest.hexdigest(),
+        "device": device_of(loop.federation.executor),
+        "execution": loop.federation.executor.describe(),
         "data": {
             "train": len(data.splits.train) - data.holdout - data.validation,
             "clients": data.clients,

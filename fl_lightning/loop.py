@@ -51,6 +51,7 @@ class FederatedLoop(LightningModule):
         attackers: The clients that the attacker controls, by name or number, in place of a share.
         new_identities: Attackers come as strangers each time that they strike.
         client_dropout: The chance that a client who is drawn does not answer. One always does.
+        cuda_graphs: False launches each kernel by itself on a GPU.
     """
 
     network: nn.Module
@@ -79,6 +80,7 @@ class FederatedLoop(LightningModule):
         attackers: list[int | str] | int | str | None = None,
         new_identities: bool = False,
         client_dropout: float = 0.0,
+        cuda_graphs: bool = True,
     ) -> None:
         super().__init__()
         check_range("model.attack_noise", attack_noise, 0)
@@ -87,7 +89,7 @@ class FederatedLoop(LightningModule):
         self.defense = defense
         self.attack = attack
         self.attack_noise = attack_noise
-        self.batched = batched
+        self._executor = partial(Executor, batched=batched, cuda_graphs=cuda_graphs)
         self.seed = seed
         self.rounds = 0
         self.evaluate_last = evaluate_last
@@ -120,10 +122,6 @@ class FederatedLoop(LightningModule):
             self.assemble(self.trainer.datamodule, self.trainer.strategy.root_device)  # type: ignore[attr-defined]
         if stage == "fit" and not self.resumed:
             self.check_start(self.trainer.max_epochs)
-
-    def on_fit_start(self) -> None:
-        if self.trainer.is_global_zero and self.data.splits.notes:
-            print(*self.data.splits.notes, sep="\n")
 
     def check_start(self, rounds: int | None) -> None:
         """Refuse a new run whose figures would mislead."""
@@ -162,7 +160,7 @@ class FederatedLoop(LightningModule):
             self.network = client.extend(network, example).to(device)
             self._prefix = next((n for n, m in self.named_modules() if m is network), "network")
             self.federation = Federation(
-                Executor(self.network, client, example, self.batched, self.ranks),
+                self._executor(self.network, client, example, ranks=self.ranks),
                 shards,
                 cohorts,
                 self.defense,

@@ -26,6 +26,7 @@ from fl_lightning import defenses as D
 from fl_lightning.data import Dataset, FashionSample
 from fl_lightning.defenses import Defense
 from fl_lightning.networks import CNN
+from fl_lightning.rl import TD3Settings
 
 HERE = Path(__file__).parent
 DOCS = HERE.parent / "docs"
@@ -39,6 +40,22 @@ ATTACKS = {
     name: getattr(A, name) for name in A.__all__ if name not in ("Attack", "Context", "Knowledge")
 }
 QUICK = {"watch": 1, "samples": 40, "inversion_steps": 2, "steps": 3, "episode": 2}
+
+
+EAGER = TD3Settings(hidden=(8,), random_steps=1, buffer=3, batch_size=4)
+SETTINGS = {
+    "RLAttack": QUICK | {"agent": EAGER, "steps": 1},
+    "AdaAggRLPaper": {"steps": 1, "images": 2, "agent": EAGER},
+    "AdaAggRL": {"steps": 1, "images": 2},
+    "FLDetector": {"start": 0, "window": 2},
+    "TargetedEB": {"steps": 2},
+    "Camouflage": {"steps": 1, "samples": 16},
+    "Probe": {"probes": 1},
+}
+
+
+def make(name):
+    return (RULES | ATTACKS)[name](**SETTINGS.get(name, {}))
 
 
 @cache

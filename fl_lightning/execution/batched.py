@@ -1,7 +1,7 @@
 """A cohort trained as one batch."""
 
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -53,7 +53,14 @@ class BatchedTrainer:
     loss and BatchNorm see exactly what they would one by one.
     """
 
-    def __init__(self, client: Client, network: nn.Module, layout: Layout, example: Batch) -> None:
+    def __init__(
+        self,
+        client: Client,
+        network: nn.Module,
+        layout: Layout,
+        example: Batch,
+        graphed: Callable[[Callable[..., None]], Graphed],
+    ) -> None:
         self.layout = layout
         self._index = 0
         self.module = _Step(worker(client, network))
@@ -63,14 +70,18 @@ class BatchedTrainer:
         self._begin_round(0)
         # A graph would freeze the rate, and whatever a subclass computes in Python.
         self._graphed_groups = None if client.overrides("training_step") else self.groups
-        self._graphed = Graphed(self._step)
+        self._graphed = graphed(self._step)
         self.capacity = self._try(layout.flatten(network), example)
 
     def __call__(self, theta: Tensor, jobs: Sequence[Job]) -> Tensor:
         """The model that each job ends with. Jobs of like length should be neighbours."""
         if jobs[0].visit.round != self.module.client.current_epoch:
             self._begin_round(jobs[0].visit.round)
-        run = self._graphed if self.groups == self._graphed_groups else self._step
+        run: Callable[..., None] = self._graphed
+        if self.groups != self._graphed_groups:
+            run = self._step
+            if theta.is_cuda and self._graphed.enabled:
+                self._graphed.fell_back("the client has its own step, or its rate changes")
         models, velocity = self._start(theta, len(jobs))
         sizes = [job.sizes for job in jobs]
         for self._index in range(max(map(len, sizes))):
@@ -126,7 +137,7 @@ class BatchedTrainer:
             if self._attributes() != before:
                 raise Unbatchable("the client keeps something on itself between steps")
         except Exception as error:  # one by one, a true fault shows again with its own traceback
-            raise Unbatchable(str(error)) from error
+            raise Unbatchable(str(error).partition("\n")[0]) from error
         return capacity(used() // 2, theta.device)
 
     def _attributes(self) -> bytes:

@@ -1,9 +1,10 @@
 """Runs the network for whoever needs it: clients, attackers and the server."""
 
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import torch
@@ -21,6 +22,7 @@ from fl_lightning.execution.adapting import (
 )
 from fl_lightning.execution.batched import BatchedTrainer, Unbatchable
 from fl_lightning.execution.chunks import chunks
+from fl_lightning.execution.graphs import Graphed
 from fl_lightning.execution.lowering import lower
 from fl_lightning.execution.ranks import Ranks
 from fl_lightning.execution.serial import Job, SerialTrainer
@@ -34,6 +36,10 @@ class Executor:
         client: The local training, with its task.
         example: A typical batch, to try out what can be batched and how much memory it takes.
         batched: False runs the unchanged network one client at a time.
+        cuda_graphs: False launches each kernel by itself.
+
+    Attributes:
+        fallbacks: Each slower way of execution that had to be taken, with the reason.
     """
 
     def __init__(
@@ -43,12 +49,15 @@ class Executor:
         example: Batch,
         batched: bool = True,
         ranks: Ranks | None = None,
+        cuda_graphs: bool = True,
     ) -> None:
         materialize(network, example[0][:2])
         self.client = client
         self.task = client.task
         self.example = example
         self.batched = batched
+        self.cuda_graphs = cuda_graphs
+        self.fallbacks: dict[str, str] = {}
         self.ranks = ranks or Ranks()
         self.layout = Layout(network)
         self.network = copy_sharing(network, frozen_parameters(network)).eval()
@@ -68,6 +77,25 @@ class Executor:
             if name in self._fixed and tensor.data_ptr() != self._fixed[name].data_ptr():
                 self._fixed[name].copy_(tensor)
 
+    def fell_back(self, way: str, reason: str) -> None:
+        self.fallbacks.setdefault(way, textwrap.shorten(reason, 150))
+
+    def graphed(self, work: str, function: Callable[..., None]) -> Graphed:
+        return Graphed(
+            function, partial(self.fell_back, f"{work} without CUDA graphs"), self.cuda_graphs
+        )
+
+    def describe(self) -> str:
+        """The way of execution so far, with the reason for each fallback."""
+        ways = ["batched"] * isinstance(self.trainer, BatchedTrainer)
+        ways += ["one by one, as asked"] * (not self.batched)
+        if self.device.type == "cuda":
+            ways.append(f"CUDA graphs {'on' if self.cuda_graphs else 'off'}")
+            ways.append(
+                f"TF32 {'on' if torch.backends.cuda.matmul.fp32_precision == 'tf32' else 'off'}"
+            )
+        return "; ".join([*ways, *(f"{way} ({why})" for way, why in self.fallbacks.items())])
+
     def _fastest(self) -> nn.Module:
         fast = lower(self.copy(self.network))
         try:
@@ -81,9 +109,12 @@ class Executor:
     def trainer(self) -> BatchedTrainer | SerialTrainer:
         if self.batched:
             try:
-                return BatchedTrainer(self.client, self.copy(self.fast), self.layout, self.example)
-            except Unbatchable:
-                pass
+                graphed = partial(self.graphed, "training")
+                return BatchedTrainer(
+                    self.client, self.copy(self.fast), self.layout, self.example, graphed
+                )
+            except Unbatchable as reason:
+                self.fell_back("training one by one", str(reason))
         return SerialTrainer(self.client, self.network, self.layout)
 
     @cached_property
@@ -118,7 +149,8 @@ class Executor:
     def _models(self, theta: Tensor, jobs: list[Job]) -> Tensor:
         try:
             return self.trainer(theta, jobs)
-        except Unbatchable:  # by something that the client does in some steps or rounds only
+        except Unbatchable as reason:  # for what the client does in some steps or rounds only
+            self.fell_back("training one by one", str(reason))
             return SerialTrainer(self.client, self.network, self.layout)(theta, jobs)
 
     def outputs_at(self, theta: Tensor, weights: Tensor, inputs: Tensor) -> Tensor:

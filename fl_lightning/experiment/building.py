@@ -11,7 +11,7 @@ from lightning.pytorch import Callback, Trainer, seed_everything
 from fl_lightning import callbacks
 from fl_lightning.core.errors import UserError, check_range
 from fl_lightning.data import FederatedData
-from fl_lightning.experiment.process import threads
+from fl_lightning.experiment.process import arithmetic
 from fl_lightning.experiment.settings import Settings
 from fl_lightning.experiment.settings.parser import network_factory, parser
 from fl_lightning.loop import FederatedLoop
@@ -57,6 +57,7 @@ class Experiment:
 
     def fit(self) -> Trainer:
         writers = [
+            callbacks.Briefing(),
             callbacks.RunFolder(self.settings.text),
             self._parts.tensorboard,
             callbacks.GracefulStop(),
@@ -65,14 +66,14 @@ class Experiment:
         if self._trainer_options["enable_progress_bar"] is not False:
             writers.append(callbacks.RoundProgress())
         trainer = self.trainer(writers, self._folder())
-        with threads(self.settings.parsed.threads):
+        with arithmetic(self.settings.parsed.threads, self.settings.parsed.tf32):
             trainer.fit(self.loop, datamodule=self.data, ckpt_path=self.settings.checkpoint)
         return trainer
 
     def test(self) -> None:
         if self.settings.checkpoint is None:
             raise UserError("test needs --ckpt_path")
-        with threads(self.settings.parsed.threads):
+        with arithmetic(self.settings.parsed.threads, self.settings.parsed.tf32):
             self.trainer([]).test(
                 self.loop, datamodule=self.data, ckpt_path=self.settings.checkpoint
             )

@@ -10,6 +10,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from jsonargparse._common import parsing_settings
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from fl_lightning.core.errors import UserError
+from fl_lightning.execution.graphs import free_graphs
 
 _NEEDLESS_ADVICE = (
     ".*LeafSpec",
@@ -42,14 +44,19 @@ def running() -> Iterator[None]:
 
 
 @contextmanager
-def threads(count: int | None) -> Iterator[None]:
-    """Compute on this many threads for a while. The order of sums, and so rounding, follows it."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count or before)
-    try:
+def arithmetic(threads: int | None, tf32: bool) -> Iterator[None]:
+    """Compute on this many threads for a while, and on GPUs with or without TF32.
+
+    The order of sums, and so rounding, follows the threads.
+    """
+    with ExitStack() as undo:
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(threads or torch.get_num_threads())
+        cudnn: Any = torch.backends.cudnn
+        for backend in (torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn):
+            undo.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
+            backend.fp32_precision = "tf32" if tf32 else "ieee"
         yield
-    finally:
-        torch.set_num_threads(before)
 
 
 @contextmanager
@@ -65,11 +72,9 @@ def _quiet() -> Iterator[None]:
 
 @contextmanager
 def _fast() -> Iterator[None]:
-    """Use TF32 on GPUs, and keep freed memory, which every step would otherwise fault in anew."""
-    matmul = torch.backends.cuda.matmul
+    """Keep freed memory, which every step would otherwise fault in anew."""
     with ExitStack() as undo:
-        undo.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
-        matmul.fp32_precision = "tf32"
+        undo.callback(free_graphs)
         # A Trainer sets these two, whatever its options.
         undo.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
         undo.callback(

@@ -1,7 +1,7 @@
 """Gradient inversion: Geiping et al., NeurIPS 2020."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,7 +15,6 @@ from fl_lightning.core.seeding import generator
 from fl_lightning.data.samples import Pixels
 from fl_lightning.execution import Executor
 from fl_lightning.execution.chunks import capacity, chunks, measuring_memory
-from fl_lightning.execution.graphs import Graphed
 from fl_lightning.inversion.embeddings import EmbeddingBypass
 
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8  # Adam's usual
@@ -75,7 +74,7 @@ class Inverter:
             self.start = self._bypass.start
         self.twice_differentiable = True
         self.batched = executor.batched
-        self._run = Graphed(self._fit)
+        self._run = executor.graphed("inversion", self._fit)
 
     def __call__(self, models: Tensor, gradients: Tensor, seeds: Sequence[int]) -> Reconstruction:
         """Invert each of `gradients` `[n, trainable]` at its model, of `models` `[n, size]`."""
@@ -117,11 +116,13 @@ class Inverter:
                 with measuring_memory() as used:
                     self._try(models.repeat(2, 1))
                 return capacity(used() // 2, models.device)
-            except (RuntimeError, TypeError, AssertionError):
+            except (RuntimeError, TypeError, AssertionError) as reason:
+                self.executor.fell_back("inversion one by one", str(reason))
                 self.batched = False
         try:
             self._try(models)
-        except RuntimeError:
+        except RuntimeError as reason:
+            self.executor.fell_back("inversion by finite differences", str(reason))
             self.twice_differentiable = False
         return 1
 
@@ -229,7 +230,7 @@ class Inverter:
         if self.batched:
             return vmap(self._loss)(tensors, inputs, logits).sum()
         # cuDNN's recurrent layers have no backward pass in evaluation mode.
-        with nullcontext() if self.twice_differentiable else torch.backends.cudnn.flags(False):
+        with nullcontext() if self.twice_differentiable else _without_cudnn():
             return self._loss({k: v[0] for k, v in tensors.items()}, inputs[0], logits[0])
 
     def _loss(self, tensors: dict[str, Tensor], inputs: Tensor, logits: Tensor) -> Tensor:
@@ -238,6 +239,16 @@ class Inverter:
             inputs = self._bypass.tokens
         outputs = functional_call(self.network, self.layout.cast(tensors), inputs)
         return self.executor.task.soft_loss(outputs, logits)
+
+
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    enabled = torch.backends.cudnn.enabled
+    torch.backends.cudnn.enabled = False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = enabled
 
 
 def _total(parts: list[Tensor]) -> Tensor:

@@ -9,7 +9,16 @@ from fl_lightning.core.migration import Tree
 
 FILE_ARGUMENTS = ("policy", "weights", "init_from", "server_data")
 # These do not change what a round computes, but for the clipping, which goes to the clients.
-_FREE = ("trainer.", "checkpoint.", "tensorboard.", "data.root", "data.server_data", "threads")
+_FREE = (
+    "trainer.",
+    "checkpoint.",
+    "tensorboard.",
+    "data.root",
+    "data.server_data",
+    "threads",
+    "tf32",
+    "model.cuda_graphs",
+)
 _BOUND = "trainer.gradient_clip"
 
 

@@ -1,6 +1,5 @@
 """Batched against one by one, unusual networks and clients, and CUDA against the CPU."""
 
-import warnings
 from copy import deepcopy
 from functools import partial
 
@@ -247,12 +246,12 @@ def test_chunks_are_even_and_placement_is_balanced():
 
 @cuda
 def test_a_graph_replays_on_new_values():
-    double = Graphed(lambda x: x.mul_(2))
+    double = Graphed(lambda x: x.mul_(2), pytest.fail)
     for value in (1.0, 3.0):
         x = torch.full((4,), value, device="cuda")
         double(x)
         assert x.tolist() == [2 * value] * 4
-    assert len(double._graphs) == 1
+    assert len(double.graphs) == 1
 
 
 @cuda
@@ -261,15 +260,11 @@ def test_a_graph_replays_on_new_values():
 def test_cuda_matches_the_cpu(rule, network):
     settings = {"noise": 0} if rule is D.FLAME else {}
     loops = [assembled(rule(**settings), A.IPM(), network, uneven(), d) for d in ("cpu", "cuda")]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "running without CUDA graphs")
-        results = [play(loop, 2)[0][1] for loop in loops]
-    trainer = loops[1].federation.executor.trainer
-    assert isinstance(trainer, BatchedTrainer)
-    assert trainer._graphed._graphs
-    if rule is D.AdaAggRL:
-        assert loops[1].defense.inverter.batched
-        assert loops[1].defense.inverter._run._graphs
+    results = [play(loop, 2)[0][1] for loop in loops]
+    executor = loops[1].federation.executor
+    assert executor.fallbacks == {}
+    assert executor.trainer._graphed.graphs
+    assert rule is not D.AdaAggRL or loops[1].defense.inverter._run.graphs
     assert torch.allclose(theta_of(loops[0]), theta_of(loops[1]).cpu(), atol=2e-3)
     for name, cue in results[0].cues.items():
         assert torch.allclose(cue, results[1].cues[name].cpu(), atol=0.05, equal_nan=True)

@@ -6,28 +6,12 @@ from itertools import cycle
 
 import pytest
 import torch
-from helpers import ATTACKS, QUICK, RULES, Small, assembled, assert_same, fit, play, theta_of
+from helpers import ATTACKS, RULES, Small, assembled, assert_same, fit, make, play, theta_of
 
 from fl_lightning import FederatedData, UserError
 from fl_lightning import attacks as A
 from fl_lightning import defenses as D
 from fl_lightning.federation.sampling import Cohorts
-from fl_lightning.rl import TD3Settings
-
-EAGER = TD3Settings(hidden=(8,), random_steps=1, buffer=3, batch_size=4)
-SETTINGS = {
-    "RLAttack": QUICK | {"agent": EAGER, "steps": 1},
-    "AdaAggRLPaper": {"steps": 1, "images": 2, "agent": EAGER},
-    "AdaAggRL": {"steps": 1, "images": 2},
-    "FLDetector": {"start": 0, "window": 2},
-    "TargetedEB": {"steps": 2},
-    "Camouflage": {"steps": 1, "samples": 16},
-    "Probe": {"probes": 1},
-}
-
-
-def make(name):
-    return (RULES | ATTACKS)[name](**SETTINGS.get(name, {}))
 
 
 def tiny(defense, attack, **settings):

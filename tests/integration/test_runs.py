@@ -96,6 +96,20 @@ def test_resuming_a_finished_run_changes_nothing(run, tmp_path):
     assert rows(tmp_path) == rows(run)
 
 
+@pytest.mark.parametrize(
+    ("option", "way"),
+    [
+        ("--client.momentum=0.9", "batched"),
+        ("--model.batched=false", "one by one, as asked"),
+        ("--client.optimizer=Adam", "training one by one (the optimiser is not plain SGD)"),
+    ],
+)
+def test_a_run_names_its_device_and_way_of_execution(tmp_path, capsys, option, way):
+    result = fit(tmp_path, 1, "--defense=FedAvg", "--threads=1", "--tf32=false", option)
+    assert (result["device"], result["execution"]) == ("cpu (1 thread)", way)
+    assert capsys.readouterr().out.splitlines()[0] == f"On cpu (1 thread): {way}."
+
+
 def test_the_test_command(run, capsys):
     cli.main(["test", "--ckpt_path", str(last(run))])
     printed = re.search(r"test_loss\D+([\d.]+)", capsys.readouterr().out)[1]
@@ -131,7 +145,7 @@ def test_a_run_that_learns_nothing_says_so_first_with_the_cause(tmp_path, capsys
     result = fit(tmp_path, 3, "--defense=FedAvg", *options)
     said = "Nothing was learnt: the figures are the untrained model's. 3 of 3 rounds were skipped: "
     said += "the new model's weights or outputs overflowed."
-    assert capsys.readouterr().out.startswith(f"Warning: {said}")
+    assert capsys.readouterr().out.splitlines()[1] == f"Warning: {said}"
     assert next(iter(result.values())) == [said]
     assert (result["skipped_rounds"], result["discarded_rounds"]) == (3, 3)
     cli.main(["report", str(tmp_path)])

@@ -31,6 +31,7 @@ _SINGLE: dict[str, tuple[Any, str]] = {
     "ckpt_path": (str | None, "A checkpoint, or a run's folder, to go on from."),
     "defaults": (int | None, "An earlier format whose defaults to use; 1 is version 0.1.0's."),
     "threads": (int | None, "On the CPU; by default torch's choice."),
+    "tf32": (bool, "False keeps full float32 in a GPU's products and convolutions."),
     "defense": (Defense, "The server's aggregation rule."),
     "attack": (Attack | None, "What malicious clients do."),
     "client": (Client | None, "Local training."),
@@ -50,6 +51,7 @@ _SECTIONS: dict[str, tuple[type, set[str]]] = {
 # As options and not as the parser's defaults, whose arguments would pass to the user's own choice.
 DEFAULTS: Options = [
     ("seed_everything", 0),
+    ("tf32", True),
     ("defense", "AdaAggRL"),
     ("client", "Client"),
     ("network", "CNN"),

@@ -173,7 +173,7 @@ def test_a_run_says_what_it_uses_and_leaves_out(tmp_path, capsys):
     settings = {"data.dataset": "CSV", "data.root": tmp_path, "network": "TextCNN"}
     run = fit(None, settings | {"trainer.max_epochs": 1}, defense="FedAvg", out=tmp_path / "run")
     assert run.summary["data"]["test"] == 10
-    assert capsys.readouterr().out.splitlines()[:5] == [
+    assert capsys.readouterr().out.splitlines()[1:6] == [
         "Features: text.",
         "Classes: a (10), b (10), c (1).",
         "Warning: only one sample has the label c.",
