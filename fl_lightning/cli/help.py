@@ -29,7 +29,7 @@ The run
 The methods
   --defense             AdaAggRL, FedAvg, Median, Krum, FLTrust, ... or your own class
   --attack              LMP, IPM, EB, ALIE, Backdoor, ... or your own class
-  --network             CNN, MLP, ResNet18, TextCNN, or your own class
+  --network             CNN, MLP, ResNet8, ResNet18, TextCNN, or your own class
   --client              Client, FedProx, SCAFFOLD, WorkerMomentum, or your own class
   --client.lr  --client.batch_size  --client.epochs  --client.optimizer
   --server_optimizer    FedAvgM, FedAdam or FedYogi

@@ -13,13 +13,14 @@ from fl_lightning.core.errors import UserError
 from fl_lightning.data.samples import DataSplits
 from fl_lightning.networks.cnn import CNN
 from fl_lightning.networks.mlp import MLP
-from fl_lightning.networks.resnet import ResNet18
+from fl_lightning.networks.resnet import ResNet8, ResNet18
 from fl_lightning.networks.textcnn import TextCNN
 
 __all__ = [
     "CNN",
     "FROM_DATA",
     "MLP",
+    "ResNet8",
     "ResNet18",
     "TextCNN",
     "build",

@@ -1,5 +1,7 @@
 """What trains under FedAvg trains under the default."""
 
+from functools import partial
+
 import pytest
 import torch
 from helpers import assembled, play
@@ -12,6 +14,7 @@ from fl_lightning.core.seeding import generator
 from fl_lightning.data import Dataset, DataSplits, Samples
 from fl_lightning.execution import Executor
 from fl_lightning.inversion.inverter import Inverter
+from fl_lightning.networks import ResNet8
 
 
 class Given(Dataset):
@@ -119,3 +122,13 @@ def test_finite_differences_give_the_second_derivatives():
         approximate._derivatives(*arguments), exact._derivatives(*arguments), strict=True
     ):
         assert (ours - theirs).norm() <= 0.01 * theirs.norm()
+
+
+def test_resnet8_has_the_sources_size_and_trains_under_the_default():
+    convolutions = 9 * (3 * 16 + 2 * 16 * 16 + 16 * 32 + 32 * 32 + 32 * 64 + 64 * 64)
+    shortcuts, norms, head = 16 * 32 + 32 * 64, 2 * 3 * (16 + 32 + 64), 650
+    assert sum(p.numel() for p in ResNet8().parameters()) == convolutions + shortcuts + norms + head
+    data = FederatedData(Given((3, 8, 8)), clients=10, holdout=100)
+    loop = assembled(D.AdaAggRL(), None, partial(ResNet8, 2), data, client=Client(0.1, 16))
+    play(loop, 4)
+    assert loop.evaluate()["test_accuracy"] > 0.9

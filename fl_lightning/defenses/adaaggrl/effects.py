@@ -13,6 +13,7 @@ from fl_lightning.defenses.server import Round, Server
 
 EFFECTS = ("focus", "erasure", "fit", "aim")
 _SAMPLES = 250  # of the holdout, at most, that each update is tried on
+_LOGITS_AT_ONCE = 2**21  # bounds the memory with many clients and classes
 _NOISES = 64  # random inputs that stand in for a holdout
 
 
@@ -74,8 +75,12 @@ def try_out(server: Server, updates: Tensor, round: Round) -> Tensor:
         samples = Samples(noise, holdout.labels.new_zeros(_NOISES))
     else:
         return updates.new_full((len(updates), len(EFFECTS)), torch.nan)
-    after = [executor.predict(apply_update(round.model, update), samples) for update in updates]
-    measured = effects(executor.predict(round.model, samples), torch.stack(after), samples.labels)
+    before = executor.predict(round.model, samples)
+    parts = []
+    for some in updates.split(max(1, _LOGITS_AT_ONCE // before.numel())):
+        after = [executor.predict(apply_update(round.model, update), samples) for update in some]
+        parts.append(effects(before, torch.stack(after), samples.labels))
+    measured = torch.cat(parts)
     if not len(holdout):
         measured[:, EFFECTS.index("fit") :] = torch.nan
     return measured

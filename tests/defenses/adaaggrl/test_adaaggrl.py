@@ -48,6 +48,19 @@ def test_mmd():
     assert mmd(first + 1000, first + 1000).item() == approx(0, abs=1e-3)
 
 
+def test_mmd_is_the_same_in_pieces():
+    first, second = torch.randn(2, 3, 200, 4, generator=generator(0)).double()
+
+    def mean_kernel(a, b):
+        squares = (a[:, :, None] - b[:, None]).square().sum(-1)
+        return sum((-squares / (2 * sigma)).exp().mean((1, 2)) for sigma in SIGMAS)
+
+    expected = (
+        mean_kernel(first, first) + mean_kernel(second, second) - 2 * mean_kernel(first, second)
+    )
+    assert mmd(first, second).tolist() == approx(expected.tolist())
+
+
 def test_equation_1():
     assert similarity(T([0, 2, 1e9])).tolist() == approx([1, 0.447475, 0.080605], abs=1e-5)
 
