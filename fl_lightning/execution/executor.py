@@ -23,9 +23,12 @@ from fl_lightning.execution.adapting import (
 from fl_lightning.execution.batched import BatchedTrainer, Unbatchable
 from fl_lightning.execution.chunks import chunks
 from fl_lightning.execution.graphs import Graphed
-from fl_lightning.execution.lowering import lower
+from fl_lightning.execution.lowering import is_tiled, lower
 from fl_lightning.execution.ranks import Ranks
 from fl_lightning.execution.serial import Job, SerialTrainer
+
+# Where this many clients fit at once, a step is mostly Python, and batching pays for any layer.
+_TINY_CAPACITY = 256
 
 
 class Executor:
@@ -65,10 +68,14 @@ class Executor:
         self._fixed = fixed_tensors(self.network, self.layout)
         self.outputs = adapt(self.network, self.task, example[0][:2])
         self.task.check_outputs(self.outputs)
-        self.fast = self._fastest() if batched else self.network
+        self.lowered = self._lowered() if batched else self.network
+        # On a CPU only a Winograd tile beats torch's convolutions, short of a second derivative.
+        convolves = any(isinstance(module, nn.Conv2d) for module in network.modules())
+        self._native = self.device.type == "cpu" and convolves and not is_tiled(self.lowered)
+        self.fast = self.network if self._native else self.lowered
 
     def copy(self, network: nn.Module) -> nn.Module:
-        """A copy of `self.network` or `self.fast` that goes on sharing their fixed tensors."""
+        """A copy of `network`, `fast` or `lowered` that goes on sharing their fixed tensors."""
         return copy_sharing(network, fixed_tensors(network, self.layout).values())
 
     def follow(self, network: nn.Module) -> None:
@@ -96,7 +103,7 @@ class Executor:
             )
         return "; ".join([*ways, *(f"{way} ({why})" for way, why in self.fallbacks.items())])
 
-    def _fastest(self) -> nn.Module:
+    def _lowered(self) -> nn.Module:
         fast = lower(self.copy(self.network))
         try:
             with torch.no_grad():
@@ -110,9 +117,12 @@ class Executor:
         if self.batched:
             try:
                 graphed = partial(self.graphed, "training")
-                return BatchedTrainer(
+                trainer = BatchedTrainer(
                     self.client, self.copy(self.fast), self.layout, self.example, graphed
                 )
+                if self._native and trainer.capacity < _TINY_CAPACITY:
+                    raise Unbatchable("that is faster for these convolutions on a CPU")
+                return trainer
             except Unbatchable as reason:
                 self.fell_back("training one by one", str(reason))
         return SerialTrainer(self.client, self.network, self.layout)

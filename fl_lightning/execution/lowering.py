@@ -34,7 +34,14 @@ def _is_plain(conv: nn.Conv2d) -> bool:
     )
 
 
+def is_tiled(network: nn.Module) -> bool:
+    """Whether a lowered network has run a convolution as a Winograd tile."""
+    return any(isinstance(m, _LoweredConv2d) and m.tiled for m in network.modules())
+
+
 class _LoweredConv2d(nn.Conv2d):
+    tiled = False
+
     def forward(self, input: Tensor) -> Tensor:
         if input.dim() != 4 or input.shape[2] != input.shape[3]:
             return super().forward(input)
@@ -61,6 +68,7 @@ class _LoweredConv2d(nn.Conv2d):
         if side == kernel:
             y = self.weight.flatten(1) @ x.reshape(patch, count)
         elif one_tile:
+            self.tiled = True
             y = _winograd(x, self.weight, stride)
         else:
             patches = x.contiguous().unfold(1, kernel, stride).unfold(2, kernel, stride)

@@ -65,7 +65,7 @@ class Inverter:
         self.pixels = pixels
         self.range = pixels and (pixels.black, pixels.white)
         self.tv = tv if pixels else 0
-        self.network = executor.copy(executor.fast)
+        self.network = executor.copy(executor.lowered)
         inputs = executor.example[0]
         self.start = inputs.new_zeros(samples, *inputs.shape[1:])
         self._bypass = None

@@ -20,7 +20,7 @@ from fl_lightning.execution.batched import BatchedTrainer
 from fl_lightning.execution.chunks import chunks
 from fl_lightning.execution.graphs import Graphed
 from fl_lightning.execution.lowering import lower
-from fl_lightning.networks import CNN, ResNet18
+from fl_lightning.networks import CNN, ResNet8, ResNet18
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -121,6 +121,16 @@ def test_batched_and_one_by_one_agree(network, client, batches):
     fast.federation.executor.trainer.capacity = 3
     assert torch.allclose(fast.federation.train(theta, plan), updates, atol=1e-5)
     assert fast.evaluate() == approx(slow.evaluate())
+
+
+@pytest.mark.parametrize(
+    ("network", "batches"), [(partial(CNN, 8), True), (partial(ResNet8, 4), False)]
+)
+def test_convolutions_are_batched_on_a_cpu_only_where_a_tile_makes_that_pay(network, batches):
+    executor = assembled(D.FedAvg(), network=network).federation.executor
+    assert isinstance(executor.trainer, BatchedTrainer) == batches
+    assert (executor.fast is executor.lowered) == batches
+    assert ("faster for these convolutions" in executor.describe()) != batches
 
 
 def test_a_client_with_three_samples_takes_one_step_on_them():
