@@ -35,12 +35,13 @@ def _is_plain(conv: nn.Conv2d) -> bool:
 
 
 def is_tiled(network: nn.Module) -> bool:
-    """Whether a lowered network has run a convolution as a Winograd tile."""
-    return any(isinstance(m, _LoweredConv2d) and m.tiled for m in network.modules())
+    """Whether a lowered network has run a Winograd tile, and no convolution as torch does."""
+    forms = {module.form for module in network.modules() if isinstance(module, _LoweredConv2d)}
+    return "tile" in forms and "native" not in forms
 
 
 class _LoweredConv2d(nn.Conv2d):
-    tiled = False
+    form = "native"  # of the last call
 
     def forward(self, input: Tensor) -> Tensor:
         if input.dim() != 4 or input.shape[2] != input.shape[3]:
@@ -62,13 +63,13 @@ class _LoweredConv2d(nn.Conv2d):
         if not (side == kernel or one_tile or small_patches):
             return super().forward(input)
 
+        self.form = "tile" if one_tile else "product"
         x = input.permute(1, 2, 3, 0)
         if padding:
             x = pad(x, (0, 0, padding, padding, padding, padding))
         if side == kernel:
             y = self.weight.flatten(1) @ x.reshape(patch, count)
         elif one_tile:
-            self.tiled = True
             y = _winograd(x, self.weight, stride)
         else:
             patches = x.contiguous().unfold(1, kernel, stride).unfold(2, kernel, stride)

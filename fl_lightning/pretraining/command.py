@@ -22,7 +22,7 @@ from fl_lightning.rl import TD3
 
 
 def recordings(name: str, root: str, folder: Path, rounds: int) -> dict[str, Recording]:
-    """A course's recordings by scenario, made if the folder does not hold them yet."""
+    """A curriculum's recordings by scenario, made if the folder does not hold them yet."""
     file = folder / f"{name}-{rounds}.pt"
     curriculum = CURRICULA[name]
     if not file.exists():

@@ -133,6 +133,12 @@ def test_convolutions_are_batched_on_a_cpu_only_where_a_tile_makes_that_pay(netw
     assert ("faster for these convolutions" in executor.describe()) != batches
 
 
+def test_a_tile_does_not_pay_beside_convolutions_that_stay_torchs():
+    batch = torch.zeros(2, 3, 32, 32), torch.arange(2)
+    executor = Executor(CNN(16, input_shape=(3, 32, 32)), Client(), batch)
+    assert executor.fast is executor.network
+
+
 def test_a_client_with_three_samples_takes_one_step_on_them():
     loop = assembled(D.FedAvg())
     shard, network = loop.test_set[:3], deepcopy(loop.network)

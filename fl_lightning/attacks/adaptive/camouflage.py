@@ -35,7 +35,6 @@ class Camouflage(Attack):
 
     stateful = ("bearings",)
     needs_own_updates = True
-
     needs_classes = True
 
     def __init__(self, steps: int = 20, slack: float = 2.0, samples: int = 256) -> None:
