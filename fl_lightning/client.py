@@ -189,7 +189,7 @@ class Client(LightningModule):
             )
         betas = _ADAM_BETAS if self._momentum is None else (self._momentum, _ADAM_BETAS[1])
         adam = getattr(torch.optim, self._optimizer)
-        return adam(self.parameters(), self.lr, betas, weight_decay=self._weight_decay)
+        return adam(self.parameters(), self.lr, betas, weight_decay=self._weight_decay, fused=True)
 
     def log(self, *args: Any, **kwargs: Any) -> None:
         """Does nothing: a client's metrics stay with the client."""

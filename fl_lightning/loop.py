@@ -20,6 +20,7 @@ from fl_lightning.data import FederatedData
 from fl_lightning.defenses.base import Aggregate, Defense
 from fl_lightning.execution import Executor, Ranks
 from fl_lightning.execution.adapting import materialize
+from fl_lightning.execution.precision import full_precision, wants_bfloat16
 from fl_lightning.federation import ServerOptimizer
 from fl_lightning.federation.evaluation import Evaluator
 from fl_lightning.federation.record import Record
@@ -114,12 +115,13 @@ class FederatedLoop(LightningModule):
         self._logged: dict[str, float] = {}
 
     def setup(self, stage: str) -> None:
-        if self.trainer.precision != "32-true":
-            raise UserError(f"trainer.precision is {self.trainer.precision}, but must be 32-true")
+        device = self.trainer.strategy.root_device
+        bfloat16 = wants_bfloat16(self.trainer.precision)
+        self._executor = partial(self._executor, bfloat16=bfloat16)
         if not hasattr(self, "federation"):
             self.ranks.rank = self.trainer.global_rank
             self.ranks.count = self.trainer.world_size
-            self.assemble(self.trainer.datamodule, self.trainer.strategy.root_device)  # type: ignore[attr-defined]
+            self.assemble(self.trainer.datamodule, device)  # type: ignore[attr-defined]
         if stage == "fit" and not self.resumed:
             self.check_start(self.trainer.max_epochs)
 
@@ -200,6 +202,7 @@ class FederatedLoop(LightningModule):
         self._log(self.record.metrics())
         return {"record": self.record}
 
+    @full_precision()
     def run_round(self) -> tuple[Plan, Aggregate]:
         """Move the global model on by one round, and note in `record` what happened."""
         plan = self.federation.draw(self.rounds)
@@ -227,6 +230,7 @@ class FederatedLoop(LightningModule):
         """An idle optimiser. Stepping it makes the Trainer's `global_step` count the rounds."""
         return torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=0)
 
+    @full_precision()
     def evaluate(self) -> dict[str, float]:
         return self.evaluator.metrics(self.theta())
 

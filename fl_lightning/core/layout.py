@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from fl_lightning.core import geometry
 from fl_lightning.core.errors import UserError
 
+Tensors = dict[str, Tensor]
+
 
 class Layout:
     """Where each of a network's tensors lies in a flat vector.
@@ -57,7 +59,7 @@ class Layout:
 
     def cast(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """In the types that the network has. A flat vector is float32, whatever those are."""
-        return {name: tensor.to(self.dtypes[name]) for name, tensor in tensors.items()}
+        return {name: t.to(self.dtypes.get(name, t.dtype)) for name, t in tensors.items()}
 
     def flatten(self, network: nn.Module) -> Tensor:
         return self.join(network.state_dict())

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -11,12 +12,14 @@ from torch.func import functional_call, vmap
 from torch.optim.sgd import sgd
 
 from fl_lightning.client import HOOKS, Client, Visit, clip_each
-from fl_lightning.core.layout import Layout
+from fl_lightning.core.layout import Layout, Tensors
 from fl_lightning.data.samples import Batch
 from fl_lightning.execution.chunks import capacity, measuring_memory
 from fl_lightning.execution.graphs import Graphed
 from fl_lightning.execution.schedules import scheduled_optimizer
 from fl_lightning.execution.serial import Job, worker
+
+_BATCHED_STEP = 5  # what a tiny network's step costs under vmap, in steps of one client alone
 
 
 class Unbatchable(Exception):
@@ -36,14 +39,14 @@ class _Everybody(Visit):
 
 
 class _Step(nn.Module):
-    """`functional_call` calls `forward`, so this makes `training_step` one."""
+    """`functional_call` calls `forward`, so this makes any work of the client one."""
 
     def __init__(self, client: Client) -> None:
         super().__init__()
         self.client = client
 
-    def forward(self, batch: Batch, index: int) -> Tensor:
-        return self.client.training_step(batch, index)
+    def forward(self, work: Callable[[], Any]) -> Any:
+        return work()
 
 
 class BatchedTrainer:
@@ -67,6 +70,7 @@ class BatchedTrainer:
         self._counters = {k: b for k, b in network.named_buffers() if k not in layout.spans}
         if {*layout.dtypes.values()} != {torch.float32}:
             raise Unbatchable("the network trains in another type than float32")
+        self._round: int | None = None
         self._begin_round(0)
         # A graph would freeze the rate, and whatever a subclass computes in Python.
         self._graphed_groups = None if client.overrides("training_step") else self.groups
@@ -75,8 +79,7 @@ class BatchedTrainer:
 
     def __call__(self, theta: Tensor, jobs: Sequence[Job]) -> Tensor:
         """The model that each job ends with. Jobs of like length should be neighbours."""
-        if jobs[0].visit.round != self.module.client.current_epoch:
-            self._begin_round(jobs[0].visit.round)
+        self._begin_round(jobs[0].visit.round)
         run: Callable[..., None] = self._graphed
         if self.groups != self._graphed_groups:
             run = self._step
@@ -91,29 +94,62 @@ class BatchedTrainer:
                 run(models[rows], velocity[rows], *map(torch.stack, batches))
         return models
 
+    def alone(self, theta: Tensor, job: Job) -> Tensor:
+        """The same for one job, without the cost of `vmap`."""
+        self._begin_round(job.visit.round)
+        model, velocity = self._start(theta, 1)
+        tensors = self.layout.views(model[0])
+        velocities = self.layout.views(velocity[0])
+        leaves, buffers = self._split(tensors)
+
+        def visit() -> None:
+            for index, batch in enumerate(job.batches):
+                loss = self.module.client.training_step(batch, index)
+                self._descend(loss, leaves, tensors, velocities, clients=1)
+
+        self._with(leaves | buffers | {k: b.clone() for k, b in self._counters.items()}, visit)
+        for name, buffer in buffers.items():
+            tensors[name].copy_(buffer)
+        return model
+
     def _begin_round(self, round: int) -> None:
-        self.module.client.visit = _Everybody(round)
-        self.groups = _sgd_groups(self.module.client)
+        if round != self._round:
+            self.module.client.visit = _Everybody(round)
+            self.groups = _sgd_groups(self.module.client)
+            self._round = round
 
     def _start(self, theta: Tensor, count: int) -> tuple[Tensor, Tensor]:
         momentum = any(settings["momentum"] for _, settings in self.groups)
         return theta.repeat(count, 1), theta.new_zeros(count, self.layout.trainable * momentum)
 
+    def _split(self, tensors: Tensors) -> tuple[Tensors, Tensors]:
+        """The parameters as leaves, and the buffers. Those are copies, because a buffer updated in
+        place would mark the whole flat model as changed."""
+        leaves = {name: tensors[name].detach().requires_grad_() for name in self.layout.parameters}
+        return leaves, {name: t.clone() for name, t in tensors.items() if name not in leaves}
+
     def _step(self, models: Tensor, velocity: Tensor, inputs: Tensor, labels: Tensor) -> None:
         tensors = self.layout.views(models)
-        velocities = self.layout.views(velocity)
-        leaves = {name: tensors[name].detach().requires_grad_() for name in self.layout.parameters}
-        # Copies, because a buffer updated in place would mark the whole of `models` as changed.
-        buffers = {name: tensor.clone() for name, tensor in tensors.items() if name not in leaves}
+        leaves, buffers = self._split(tensors)
         counters = {k: b.expand(len(models), *b.shape).clone() for k, b in self._counters.items()}
         losses = vmap(self._loss)(leaves | buffers | counters, inputs, labels)
-        found = torch.autograd.grad(losses.sum(), list(leaves.values()), allow_unused=True)
-        gradients = {name: g for name, g in zip(leaves, found, strict=True) if g is not None}
-        if limit := self.module.client.gradient_clip_val:
-            gradients = {name: g.clone() for name, g in gradients.items()}  # they may share memory
-            clip_each(list(gradients.values()), limit, self.module.client.gradient_clip_algorithm)
+        self._descend(losses.sum(), leaves, tensors, self.layout.views(velocity), len(models))
         for name, buffer in buffers.items():
             tensors[name].copy_(buffer)
+
+    def _descend(
+        self, loss: Tensor, leaves: Tensors, tensors: Tensors, velocities: Tensors, clients: int
+    ) -> None:
+        found = torch.autograd.grad(loss, list(leaves.values()), allow_unused=True)
+        gradients = {name: g for name, g in zip(leaves, found, strict=True) if g is not None}
+        client = self.module.client
+        if client.gradient_clip_val:
+            # Copies, because two gradients may share their memory.
+            gradients = {
+                k: g.clone(memory_format=torch.contiguous_format) for k, g in gradients.items()
+            }
+            rows = [gradient.view(clients, -1) for gradient in gradients.values()]
+            clip_each(rows, client.gradient_clip_val, client.gradient_clip_algorithm)
         for names, settings in self.groups:
             used = [name for name in names if name in gradients]
             sgd(
@@ -124,9 +160,14 @@ class BatchedTrainer:
                 **settings,
             )
 
-    def _loss(self, tensors: dict[str, Tensor], inputs: Tensor, labels: Tensor) -> Tensor:
+    def _loss(self, tensors: Tensors, inputs: Tensor, labels: Tensor) -> Tensor:
+        step = partial(self.module.client.training_step, (inputs, labels), self._index)
+        return self._with(tensors, step)
+
+    def _with(self, tensors: Tensors, work: Callable[[], Any]) -> Any:
+        """Do the work while the client's network has these tensors."""
         named = {f"client.network.{name}": tensor for name, tensor in tensors.items()}
-        return functional_call(self.module, named, ((inputs, labels), self._index))
+        return functional_call(self.module, named, (work,))
 
     def _try(self, theta: Tensor, example: Batch) -> int:
         """Take a step for two clients, to learn whether it can be done and how many would fit."""
@@ -147,6 +188,19 @@ class BatchedTrainer:
         return pickle.dumps(
             {k: v for k, v in vars(client).items() if k not in ("_modules", "visit")}
         )
+
+
+def longest_jobs(jobs: Sequence[Job]) -> set[int]:
+    """Those that end sooner alone, where a step's time is Python's and not the arithmetic's."""
+    order = sorted(range(len(jobs)), key=lambda i: len(jobs[i].batches))
+    alone = sum(len(job.batches) for job in jobs)
+    batched: set[tuple[int, int]] = set()  # each step's index, with each batch size
+    costs = [alone]
+    for i in order:
+        alone -= len(jobs[i].batches)
+        batched.update(enumerate(jobs[i].sizes))
+        costs.append(alone + _BATCHED_STEP * len(batched))
+    return set(order[costs.index(min(costs)) :])
 
 
 def _groups(sizes: list[int]) -> Iterator[slice]:

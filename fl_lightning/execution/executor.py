@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -13,6 +14,7 @@ from torch.func import functional_call
 
 from fl_lightning.client import Client
 from fl_lightning.core.layout import Layout, copy_sharing, fixed_tensors, frozen_parameters
+from fl_lightning.core.seeding import seeded
 from fl_lightning.data.samples import Batch, Samples
 from fl_lightning.execution.adapting import (
     adapt,
@@ -20,15 +22,18 @@ from fl_lightning.execution.adapting import (
     trains_on_one_sample,
     without_single_samples,
 )
-from fl_lightning.execution.batched import BatchedTrainer, Unbatchable
+from fl_lightning.execution.batched import BatchedTrainer, Unbatchable, longest_jobs
 from fl_lightning.execution.chunks import chunks
 from fl_lightning.execution.graphs import Graphed
-from fl_lightning.execution.lowering import is_tiled, lower
+from fl_lightning.execution.lowering import channels_last, lower, tile_filters, tiles
+from fl_lightning.execution.precision import computing, has_bfloat16
 from fl_lightning.execution.ranks import Ranks
 from fl_lightning.execution.serial import Job, SerialTrainer
 
 # Where this many clients fit at once, a step is mostly Python, and batching pays for any layer.
 _TINY_CAPACITY = 256
+_LARGE_NETWORK = 2**15  # parameters, from which a product's time is mostly arithmetic
+_FILTERS_FOR_PREDICTION = 64  # from which a tile beats torch's convolution in a forward pass too
 
 
 class Executor:
@@ -40,6 +45,7 @@ class Executor:
         example: A typical batch, to try out what can be batched and how much memory it takes.
         batched: False runs the unchanged network one client at a time.
         cuda_graphs: False launches each kernel by itself.
+        bfloat16: Whether training, inversion and evaluation compute their products in bfloat16.
 
     Attributes:
         fallbacks: Each slower way of execution that had to be taken, with the reason.
@@ -53,6 +59,7 @@ class Executor:
         batched: bool = True,
         ranks: Ranks | None = None,
         cuda_graphs: bool = True,
+        bfloat16: bool = False,
     ) -> None:
         materialize(network, example[0][:2])
         self.client = client
@@ -60,6 +67,7 @@ class Executor:
         self.example = example
         self.batched = batched
         self.cuda_graphs = cuda_graphs
+        self.bfloat16 = bfloat16
         self.fallbacks: dict[str, str] = {}
         self.ranks = ranks or Ranks()
         self.layout = Layout(network)
@@ -68,11 +76,27 @@ class Executor:
         self._fixed = fixed_tensors(self.network, self.layout)
         self.outputs = adapt(self.network, self.task, example[0][:2])
         self.task.check_outputs(self.outputs)
-        self.lowered = self._lowered() if batched else self.network
+        self._choose_forms()
+        if bfloat16 and not has_bfloat16(self.device):
+            self.bfloat16 = False
+            self.fell_back("float32", "this device would only emulate bfloat16, which is slower")
+
+    def _choose_forms(self) -> None:
+        """From the shapes alone, never from a timing, so that a resumed run rounds as before."""
+        self.lowered = self._rewritten(lower)
+        filters = tile_filters(self.lowered)
+        convolves = any(isinstance(module, nn.Conv2d) for module in self.network.modules())
+        self._large_products = convolves or self.layout.trainable >= _LARGE_NETWORK
         # On a CPU only a Winograd tile beats torch's convolutions, short of a second derivative.
-        convolves = any(isinstance(module, nn.Conv2d) for module in network.modules())
-        self._native = self.device.type == "cpu" and convolves and not is_tiled(self.lowered)
-        self.fast = self.network if self._native else self.lowered
+        convolves_on_cpu = convolves and self.device.type == "cpu"
+        self._native = convolves_on_cpu and not filters
+        native = self._rewritten(channels_last) if convolves_on_cpu else self.network
+        self.fast = self.lowered if convolves and not self._native else native
+        self._predictor = native if 0 < filters < _FILTERS_FOR_PREDICTION else self.fast
+
+    def computing(self, exact: bool = False) -> AbstractContextManager[None]:
+        """Around the network's passes. `exact` keeps float32 whatever the run's precision."""
+        return computing(self.device, self._large_products, self.bfloat16 and not exact)
 
     def copy(self, network: nn.Module) -> nn.Module:
         """A copy of `network`, `fast` or `lowered` that goes on sharing their fixed tensors."""
@@ -96,6 +120,7 @@ class Executor:
         """The way of execution so far, with the reason for each fallback."""
         ways = ["batched"] * isinstance(self.trainer, BatchedTrainer)
         ways += ["one by one, as asked"] * (not self.batched)
+        ways += ["bfloat16"] * self.bfloat16
         if self.device.type == "cuda":
             ways.append(f"CUDA graphs {'on' if self.cuda_graphs else 'off'}")
             ways.append(
@@ -103,29 +128,41 @@ class Executor:
             )
         return "; ".join([*ways, *(f"{way} ({why})" for way, why in self.fallbacks.items())])
 
-    def _lowered(self) -> nn.Module:
-        fast = lower(self.copy(self.network))
-        try:
-            with torch.no_grad():
-                fast(self.example[0][[0, 0]])
-        except RuntimeError:  # it relies on the usual memory layout, as `view` does
+    def _rewritten(self, rewrite: Callable[[nn.Module], nn.Module]) -> nn.Module:
+        """A rewritten copy, unless the network needs the usual memory layout, as `view` does."""
+        if not self.batched:
             return self.network
-        return fast
+        rewritten = rewrite(self.copy(self.network))
+        inputs = self.example[0][[0, 0]]
+        try:
+            with torch.no_grad(), seeded("trial"):
+                rewritten(inputs)
+                copy_sharing(rewritten, frozen_parameters(rewritten)).train()(inputs)
+        except RuntimeError:
+            return self.network
+        return rewritten
 
     @cached_property
     def trainer(self) -> BatchedTrainer | SerialTrainer:
         if self.batched:
             try:
+                network = self.copy(self.network if self._native else self.fast)
                 graphed = partial(self.graphed, "training")
-                trainer = BatchedTrainer(
-                    self.client, self.copy(self.fast), self.layout, self.example, graphed
-                )
+                with self.computing():
+                    trainer = BatchedTrainer(
+                        self.client, network, self.layout, self.example, graphed
+                    )
                 if self._native and trainer.capacity < _TINY_CAPACITY:
                     raise Unbatchable("that is faster for these convolutions on a CPU")
                 return trainer
             except Unbatchable as reason:
                 self.fell_back("training one by one", str(reason))
-        return SerialTrainer(self.client, self.network, self.layout)
+        return self._one_by_one()
+
+    def _one_by_one(self) -> SerialTrainer:
+        """A step of the client's own may reach into the network, so it gets the unchanged one."""
+        network = self.network if self.client.overrides("training_step") else self._predictor
+        return SerialTrainer(self.client, network, self.layout)
 
     @cached_property
     def _trains_on_one_sample(self) -> bool:
@@ -149,19 +186,30 @@ class Executor:
         local = sorted(
             (i for i in local if jobs[i].batches), key=lambda i: jobs[i].sizes, reverse=True
         )
-        for chunk in chunks(local, self.trainer.capacity):
-            updates[list(chunk)] = self._models(theta, [jobs[i] for i in chunk]).sub_(theta)
+        alone = self._faster_alone(jobs)
+        with self.computing():
+            for i in alone.intersection(local):
+                updates[i] = self._models(theta, [jobs[i]], alone=True)[0] - theta
+            for chunk in chunks([i for i in local if i not in alone], self.trainer.capacity):
+                updates[list(chunk)] = self._models(theta, [jobs[i] for i in chunk]).sub_(theta)
         for i, state in self.ranks.from_others({i: jobs[i].visit.state for i in local}).items():
             jobs[i].visit.state.clear()
             jobs[i].visit.state.update(state)
         return self.ranks.all_reduce(updates)
 
-    def _models(self, theta: Tensor, jobs: list[Job]) -> Tensor:
+    def _faster_alone(self, jobs: Sequence[Job]) -> set[int]:
+        """Judged on the whole cohort, so that every number of ranks rounds alike."""
+        tiny = self.device.type == "cpu" and self.trainer.capacity >= _TINY_CAPACITY
+        return longest_jobs(jobs) if tiny else set()
+
+    def _models(self, theta: Tensor, jobs: list[Job], alone: bool = False) -> Tensor:
         try:
+            if alone and isinstance(self.trainer, BatchedTrainer):
+                return self.trainer.alone(theta, jobs[0])
             return self.trainer(theta, jobs)
         except Unbatchable as reason:  # for what the client does in some steps or rounds only
             self.fell_back("training one by one", str(reason))
-            return SerialTrainer(self.client, self.network, self.layout)(theta, jobs)
+            return self._one_by_one()(theta, jobs)
 
     def outputs_at(self, theta: Tensor, weights: Tensor, inputs: Tensor) -> Tensor:
         """The outputs of `theta` with other trainable weights, differentiable by those."""
@@ -169,14 +217,17 @@ class Executor:
         return functional_call(self.fast, self.layout.cast(tensors), inputs)
 
     @torch.no_grad()
-    def predict(self, theta: Tensor, samples: Samples) -> Tensor:
-        """The outputs of model `theta`."""
+    def predict(self, theta: Tensor, samples: Samples, exact: bool = True) -> Tensor:
+        """The outputs of model `theta`. Unless `exact`, they have the run's precision."""
         size = 250 if theta.is_cpu else 2500
         parts = [slice(start, start + size) for start in range(0, len(samples), size)]
         logits = theta.new_zeros(len(samples), self.outputs)
         tensors = self.layout.cast(self.layout.views(theta))
-        for i in self.ranks.local_indices([1] * len(parts)):
-            logits[parts[i]] = functional_call(self.fast, tensors, samples[parts[i]].batch()[0])
+        with self.computing(exact):
+            tensors |= tiles(self._predictor, tensors)
+            for i in self.ranks.local_indices([1] * len(parts)):
+                inputs, _ = samples[parts[i]].batch()
+                logits[parts[i]] = functional_call(self._predictor, tensors, inputs)
         return self.ranks.all_reduce(logits)
 
     def loss(self, theta: Tensor, samples: Samples) -> float:

@@ -6,23 +6,56 @@ shape but lie in memory with the batch dimension last, so that every copy moves 
 and every gradient comes out in the layout that the next step wants.
 """
 
-from functools import cache
+from collections.abc import Mapping
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-# Interpolation points of the Toom-Cook transform. More than these loses too much in float32.
-_POINTS = (0.0, 1.0, -1.0, 2.0, -2.0, 0.5)
+from fl_lightning.execution import winograd
 
 
 def lower(network: nn.Module) -> nn.Module:
-    """Give the network faster convolutions, in place. Its tensors and results stay the same."""
+    """Give the network faster layers, in place. Its tensors and results stay the same."""
     for module in network.modules():
         if type(module) is nn.Conv2d and _is_plain(module):
             module.__class__ = _LoweredConv2d
+            module.register_buffer("tile", None, persistent=False)
+        elif type(module) is nn.ReLU and not module.inplace:
+            module.__class__ = _MaskingReLU
     return network
+
+
+def channels_last(network: nn.Module) -> nn.Module:
+    """Have torch's own convolutions work in the layout that is fastest on a CPU, in place."""
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d):
+            module.register_forward_pre_hook(_to_channels_last)
+    return network
+
+
+def _to_channels_last(conv: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return tuple(x.to(memory_format=torch.channels_last) if x.dim() == 4 else x for x in inputs)
+
+
+def tiles(network: nn.Module, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The transformed weights, to pass along with `tensors` while those stay the same."""
+    return {
+        f"{name}.tile": winograd.transformed(
+            tensors[f"{name}.weight"], module.tile_side, module.stride[0]
+        )
+        for name, module in network.named_modules()
+        if isinstance(module, _LoweredConv2d)
+        and module.form == "tile"
+        and f"{name}.weight" in tensors
+    }
+
+
+class _MaskingReLU(nn.ReLU):
+    """A product with a constant mask, so that its second derivative is no tensor of zeros."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return torch.ops.aten.threshold_backward(input, input.detach(), 0)
 
 
 def _is_plain(conv: nn.Conv2d) -> bool:
@@ -34,14 +67,19 @@ def _is_plain(conv: nn.Conv2d) -> bool:
     )
 
 
-def is_tiled(network: nn.Module) -> bool:
-    """Whether a lowered network has run a Winograd tile, and no convolution as torch does."""
-    forms = {module.form for module in network.modules() if isinstance(module, _LoweredConv2d)}
-    return "tile" in forms and "native" not in forms
+def tile_filters(network: nn.Module) -> int:
+    """The most filters of a Winograd tile that a lowered network has run. It is 0 if there is none,
+    or if a convolution stayed torch's own."""
+    lowered = [module for module in network.modules() if isinstance(module, _LoweredConv2d)]
+    if any(module.form == "native" for module in lowered):
+        return 0
+    return max((module.out_channels for module in lowered if module.form == "tile"), default=0)
 
 
 class _LoweredConv2d(nn.Conv2d):
     form = "native"  # of the last call
+    tile_side = 0
+    tile: Tensor | None  # see `tiles`
 
     def forward(self, input: Tensor) -> Tensor:
         if input.dim() != 4 or input.shape[2] != input.shape[3]:
@@ -56,7 +94,7 @@ class _LoweredConv2d(nn.Conv2d):
         one_tile = (
             input.is_cpu
             and side % stride == kernel % stride == 0
-            and stride < kernel < side <= stride * (len(_POINTS) + 1)
+            and stride < kernel < side <= stride * winograd.LARGEST_SIDE
         )
         patch = channels * kernel**2
         small_patches = patch <= 256 if input.is_cpu else patch * out**2 <= 100_000
@@ -70,47 +108,18 @@ class _LoweredConv2d(nn.Conv2d):
         if side == kernel:
             y = self.weight.flatten(1) @ x.reshape(patch, count)
         elif one_tile:
-            y = _winograd(x, self.weight, stride)
+            y = winograd.convolve(x, self._tile(side // stride), kernel, stride)
         else:
-            patches = x.contiguous().unfold(1, kernel, stride).unfold(2, kernel, stride)
+            x = x.to(winograd.working_type(x)).contiguous()
+            patches = x.unfold(1, kernel, stride).unfold(2, kernel, stride)
             y = self.weight.flatten(1) @ patches.permute(0, 4, 5, 1, 2, 3).reshape(patch, -1)
         if self.bias is not None:
-            y = y + self.bias[:, None]
+            y = y + self.bias[:, None].to(y.dtype)
         return y.view(-1, out, out, count).permute(3, 0, 1, 2)
 
-
-def _winograd(x: Tensor, weight: Tensor, stride: int) -> Tensor:
-    """Convolve `[channels, side, side, batch]` as one Winograd tile (Lavin and Gray 2016).
-
-    Folding the stride into the channels leaves a convolution of stride 1. For the CNN's second
-    layer that is 3 × 3 on 7 × 7, with 49 multiplications in the place of 225.
-    """
-    channels, side, _, count = x.shape
-    filters = len(weight)
-    tile = side // stride
-    taps = weight.shape[-1] // stride
-    to_output, from_weight, from_input = _transforms(tile, taps, x.dtype)
-    x = x.reshape(channels, tile, stride, tile, stride, count).permute(1, 3, 0, 2, 4, 5)
-    w = weight.reshape(filters, channels, taps, stride, taps, stride).permute(2, 4, 0, 1, 3, 5)
-    products = torch.bmm(
-        (from_weight @ w.reshape(taps**2, -1)).view(tile**2, filters, -1),
-        (from_input @ x.reshape(tile**2, -1)).view(tile**2, -1, count),
-    )
-    y = to_output @ products.view(tile**2, -1)
-    return y.view(-1, filters, count).transpose(0, 1).reshape(filters, -1)
-
-
-@cache
-@torch.inference_mode(False)
-def _transforms(tile: int, taps: int, dtype: torch.dtype) -> tuple[Tensor, ...]:
-    def evaluation(terms: int) -> np.ndarray:
-        """A polynomial's values at the points and at infinity, from its coefficients."""
-        finite = np.vander(_POINTS[: tile - 1], terms, increasing=True)
-        return np.vstack([finite, np.eye(terms)[-1]])
-
-    along_one_axis = (
-        evaluation(tile - taps + 1).T,
-        evaluation(taps),
-        np.linalg.inv(evaluation(tile)).T,
-    )
-    return tuple(torch.tensor(np.kron(m, m), dtype=dtype) for m in along_one_axis)
+    def _tile(self, side: int) -> Tensor:
+        if self.tile is not None and side == self.tile_side:
+            return self.tile
+        if self.tile is None:
+            self.tile_side = side
+        return winograd.transformed(self.weight, side, self.stride[0])

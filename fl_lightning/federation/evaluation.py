@@ -20,7 +20,7 @@ class Evaluator:
 
     def metrics(self, theta: Tensor) -> dict[str, float]:
         task = self.federation.executor.task
-        predict = partial(self.federation.executor.predict, theta)
+        predict = partial(self.federation.executor.predict, theta, exact=False)
         metrics: dict[str, float] = {}
         for prefix, samples in (("test", self.test), ("val", self.federation.shards.validation)):
             if samples:
@@ -33,7 +33,7 @@ class Evaluator:
     def breakdown(self, theta: Tensor) -> dict[str, Any]:
         """The test metrics of each class, and of each site that the test data names."""
         task = self.federation.executor.task
-        outputs = self.federation.executor.predict(theta, self.test)
+        outputs = self.federation.executor.predict(theta, self.test, exact=False)
         labels = self.test.labels
         by_site = {
             site: {"samples": len(rows)} | task.metrics(outputs[rows], labels[rows])

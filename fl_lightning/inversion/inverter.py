@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,10 +12,13 @@ from torch.func import functional_call, vmap
 from torch.nn.functional import cosine_similarity
 
 from fl_lightning.core import geometry
+from fl_lightning.core.layout import Tensors
 from fl_lightning.core.seeding import generator
 from fl_lightning.data.samples import Pixels
 from fl_lightning.execution import Executor
 from fl_lightning.execution.chunks import capacity, chunks, measuring_memory
+from fl_lightning.execution.lowering import tiles
+from fl_lightning.execution.precision import full_precision
 from fl_lightning.inversion.embeddings import EmbeddingBypass
 
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8  # Adam's usual
@@ -29,6 +33,14 @@ class Reconstruction:
     inputs: Tensor
     logits: Tensor
     similarity: Tensor
+
+
+class _Problem(NamedTuple):
+    """What stays the same through a fit: the models, and the gradients to match."""
+
+    tensors: Tensors
+    targets: Tensors
+    target_squares: Tensors
 
 
 def total_variation(images: Tensor) -> Tensor:
@@ -83,7 +95,8 @@ class Inverter:
         results = [torch.zeros_like(part) for part in self._starts(seeds)]
         for chunk in map(list, chunks(ranks.local_indices([1] * len(seeds)), self._capacity)):
             parts = self._starts([seeds[i] for i in chunk])
-            self._run(models[chunk], directions[chunk], *parts)
+            with self.executor.computing():
+                self._run(models[chunk], directions[chunk], *parts)
             for result, part in zip(results, parts, strict=True):
                 result[chunk] = part
         return Reconstruction(*map(ranks.all_reduce, results))
@@ -128,17 +141,26 @@ class Inverter:
 
     def _try(self, models: Tensor) -> None:
         inputs, logits, _ = self._starts([0] * len(models))
-        self._derivatives(models, models[:, : self.layout.trainable], inputs, logits)
+        self._derivatives(self._problem(models, models[:, : self.layout.trainable]), inputs, logits)
+
+    @torch.enable_grad()
+    def _problem(self, models: Tensor, directions: Tensor) -> _Problem:
+        targets = {name: view.contiguous() for name, view in self.layout.views(directions).items()}
+        tensors = {
+            name: view.detach().contiguous().requires_grad_(name in targets)
+            for name, view in self.layout.views(models).items()
+        }
+        tensors |= tiles(self.network, self.layout.cast(tensors))
+        return _Problem(tensors, targets, {name: _squares(t) for name, t in targets.items()})
 
     def _fit(
         self, models: Tensor, directions: Tensor, inputs: Tensor, logits: Tensor, cosines: Tensor
     ) -> None:
         """Improve `inputs` and `logits` in place. Adam is written out for CUDA graphs."""
         moments = [(torch.zeros_like(part), torch.zeros_like(part)) for part in (inputs, logits)]
+        problem = self._problem(models, directions)
         for step in range(1, self.steps + 1):
-            cosine, by_inputs, by_logits, bias_cosine = self._derivatives(
-                models, directions, inputs, logits
-            )
+            cosine, by_inputs, by_logits, bias_cosine = self._derivatives(problem, inputs, logits)
             lr = self.lr * 0.1 ** sum(8 * (step - 1) >= self.steps * mark for mark in (3, 5, 7))
             derivatives = by_inputs.sign_(), by_logits
             for part, slope, (mean, square) in zip(
@@ -158,19 +180,18 @@ class Inverter:
 
     @torch.enable_grad()
     def _derivatives(
-        self, models: Tensor, directions: Tensor, inputs: Tensor, logits: Tensor
+        self, problem: _Problem, inputs: Tensor, logits: Tensor
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The cosines, the objective's gradients by the inputs and by the logits, and the cosines
         over the biases alone."""
-        views = self.layout.views(models)
-        targets = self.layout.views(directions)
-        tensors = {name: views[name].detach().requires_grad_(name in targets) for name in views}
+        tensors, targets, target_squares = problem
         inputs = inputs.detach().requires_grad_()
         logits = logits.detach().requires_grad_()
         names = [name for name in tensors if name in targets]
         found = torch.autograd.grad(
             self._total_loss(tensors, inputs, logits),
             [tensors[name] for name in names],
+            retain_graph=True,
             create_graph=self.twice_differentiable,
             allow_unused=True,
         )
@@ -181,14 +202,14 @@ class Inverter:
 
         # d(1 − cos)/dg = (g · <g,t>/|g|² − t) / (|g||t|). Seeding the backward pass with the
         # bracket, and dividing after, spares several passes over every parameter.
-        with torch.no_grad():
-            along = _total([(g * t).flatten(1).sum(1) for g, t in pairs])
+        with torch.no_grad(), full_precision():
+            along = _total([_dots(g, t) for g, t in pairs])
             bias_cosine = torch.zeros_like(along)
             if biases := [pair for pair in pairs if pair[0].dim() == 2]:
                 ours, wanted = (torch.cat(side, 1) for side in zip(*biases, strict=True))
                 bias_cosine = cosine_similarity(ours, wanted)
-            squares = _total([g.flatten(1).norm(dim=1).square() for g, _ in pairs])
-            reach = _total([t.flatten(1).norm(dim=1).square() for _, t in pairs])
+            squares = _total([_squares(g) for g, _ in pairs])
+            reach = _total([target_squares[name] for name in gradients])
             scale = geometry.ratio(1, (squares * reach).sqrt())
             slope = geometry.ratio(along, squares)
             seeds = [torch.addcmul(t, g, _by_row(-slope, g)) for g, t in pairs]
@@ -214,9 +235,10 @@ class Inverter:
     ) -> tuple[Tensor, ...]:
         """The same derivatives for one client, from first ones at two nearby models."""
         step = _NUDGE / _total([s.square().sum() for s in seeds.values()]).sqrt()
+        own = {name: tensors[name] for name in self.layout.spans}  # without the tiles
         ahead, behind = (
             self._total_loss(
-                tensors | {k: tensors[k] + sign * step * s for k, s in seeds.items()},
+                own | {k: own[k] + sign * step * s for k, s in seeds.items()},
                 inputs,
                 logits,
             )
@@ -249,6 +271,14 @@ def _without_cudnn() -> Iterator[None]:
         yield
     finally:
         torch.backends.cudnn.enabled = enabled
+
+
+def _squares(rows: Tensor) -> Tensor:
+    return rows.reshape(len(rows), -1).norm(dim=1).square()
+
+
+def _dots(first: Tensor, second: Tensor) -> Tensor:
+    return (first * second).reshape(len(first), -1).sum(1)
 
 
 def _total(parts: list[Tensor]) -> Tensor:

@@ -16,11 +16,11 @@ from fl_lightning.callbacks.placement import balanced
 from fl_lightning.data import Dirichlet
 from fl_lightning.defenses.feddefender import distillation_loss, perturbed_labels
 from fl_lightning.execution import Executor, Job
-from fl_lightning.execution.batched import BatchedTrainer
+from fl_lightning.execution.batched import BatchedTrainer, longest_jobs
 from fl_lightning.execution.chunks import chunks
 from fl_lightning.execution.graphs import Graphed
 from fl_lightning.execution.lowering import lower
-from fl_lightning.networks import CNN, ResNet8, ResNet18
+from fl_lightning.networks import CNN, MLP, ResNet8, ResNet18
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -136,7 +136,26 @@ def test_convolutions_are_batched_on_a_cpu_only_where_a_tile_makes_that_pay(netw
 def test_a_tile_does_not_pay_beside_convolutions_that_stay_torchs():
     batch = torch.zeros(2, 3, 32, 32), torch.arange(2)
     executor = Executor(CNN(16, input_shape=(3, 32, 32)), Client(), batch)
-    assert executor.fast is executor.network
+    assert executor.fast is not executor.lowered
+
+
+def test_the_longest_jobs_run_alone_where_batching_would_mostly_carry_one_client():
+    def jobs(*steps):
+        return [Job([(torch.zeros(4, 1), torch.zeros(4))] * count) for count in steps]
+
+    assert longest_jobs(jobs(*[3] * 10)) == set()  # 15 batched against 30 alone
+    assert longest_jobs(jobs(40, *[3] * 10)) == {0}  # 40 + 15 against 70, or 200
+    assert longest_jobs(jobs(3, 3)) == {0, 1}
+
+
+@pytest.mark.parametrize("network", [Stateful, partial(MLP, input_shape=(1, 28, 28))])
+def test_a_job_alone_ends_as_it_does_in_a_batch(network):
+    client = Client(batch_size=8, momentum=0.9, gradient_clip_val=1)
+    loop = assembled(D.FedAvg(), network=network, client=client)
+    trainer = loop.federation.executor.trainer
+    job = loop.federation.job(loop.test_set[:24], 0, 0, 0)
+    together = trainer(loop.theta(), [job, job])
+    assert torch.allclose(trainer.alone(loop.theta(), job)[0], together[1], atol=1e-5)
 
 
 def test_a_client_with_three_samples_takes_one_step_on_them():
