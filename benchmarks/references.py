@@ -1,48 +1,9 @@
-"""A round as others would run it: in plain PyTorch, and in ByzFL."""
-
-from copy import deepcopy
+"""A round as ByzFL runs it."""
 
 import torch
-from torch.nn.functional import cosine_similarity, cross_entropy
-from torch.nn.utils import parameters_to_vector
 from torchvision import datasets, transforms
 
 from fl_lightning.networks import CNN
-
-
-def plain_round(width: int, shards: list, device: str):
-    """Trains and inverts one client after another, as the paper describes. No evaluation."""
-    model = CNN(width).to(device)
-    shards = [(inputs.to(device), labels.to(device)) for inputs, labels in shards]
-
-    def run() -> None:
-        for inputs, labels in shards:
-            client = deepcopy(model)
-            optimizer = torch.optim.SGD(client.parameters(), 0.05)
-            for batch in torch.randperm(len(labels)).split(64):
-                optimizer.zero_grad()
-                cross_entropy(client(inputs[batch]), labels[batch]).backward()
-                optimizer.step()
-            before, after = (parameters_to_vector(m.parameters()).detach() for m in (model, client))
-            _invert(client, before - after)
-
-    return run
-
-
-def _invert(model: torch.nn.Module, target: torch.Tensor) -> None:
-    images = target.new_zeros(16, 1, 28, 28).requires_grad_()
-    logits = torch.randn(16, 10, device=target.device).requires_grad_()
-    optimizer = torch.optim.Adam([images, logits], 0.05)
-    for _ in range(30):
-        loss = cross_entropy(model(images), logits.softmax(1))
-        slopes = torch.autograd.grad(loss, model.parameters(), create_graph=True)
-        cosine = cosine_similarity(torch.cat([slope.flatten() for slope in slopes]), target, 0)
-        variation = images.diff(dim=2).abs().mean() + images.diff(dim=3).abs().mean()
-        optimizer.zero_grad()
-        (1 - cosine + 1e-4 * variation).backward(inputs=[images, logits])
-        images.grad.sign_()
-        optimizer.step()
-        images.data.clamp_(-0.81, 2.02)
 
 
 def torchvision_shards(root: str, indices: list) -> list:

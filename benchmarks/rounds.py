@@ -1,4 +1,4 @@
-"""Times rounds on Fashion-MNIST beside plain PyTorch and ByzFL, then start-up and scaling.
+"""Times rounds on Fashion-MNIST beside ByzFL, then start-up and scaling.
 
 Ours are the `seconds_per_round` of the real command. The references run in this process, which has
 PyTorch's default settings, next to the row that they are compared with.
@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import median
 
 import torch
-from references import byzfl_round, plain_round, torchvision_shards
+from references import byzfl_round, torchvision_shards
 
 from fl_lightning import FederatedData
 from fl_lightning.data import FashionMNIST
@@ -68,9 +68,6 @@ def peers(root: str) -> None:
         for name, datasets in feeds.items():
             theirs = timed(byzfl_round(width, datasets, DEVICE), rounds)
             row(f"`Median`, width {width}, no evaluation", own, name, theirs)
-    theirs = timed(plain_round(64, shards, DEVICE), 3)
-    own = ours(root, 3, "--defense=AdaAggRLPaper")
-    row("`AdaAggRLPaper`, width 64", own, "plain PyTorch, no evaluation", theirs)
 
 
 def scaling(root: str) -> None:

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fl_lightning.core.seeding import generator
+
 
 def blocks(rows: Tensor) -> tuple[Tensor, ...]:
     """Blocks of columns, on a CPU small enough to stay in its cache."""
@@ -138,3 +140,16 @@ def sort(rows: Tensor) -> Tensor:
 def lowest(scores: Tensor, count: int) -> Tensor:
     """Marks the `count` lowest scores along the last axis; ties go to the lowest index."""
     return scores.argsort(stable=True).argsort() < count
+
+
+def sketch(rows: Tensor, width: int) -> Tensor:
+    """At most `width` columns, with the same distances to within about 1/√width (a count sketch).
+
+    The map is linear and always the same, and leaves rows that are narrow enough as they are.
+    """
+    if rows.shape[-1] <= width:
+        return rows
+    draw = generator("sketch")
+    signs = torch.randint(2, rows.shape[-1:], generator=draw).to(rows) * 2 - 1
+    padded = torch.nn.functional.pad(rows * signs, (0, -rows.shape[-1] % width))
+    return padded.unflatten(-1, (-1, width)).sum(-2)

@@ -1,6 +1,7 @@
 """FLDetector: Zhang et al., KDD 2022, for cohorts that change from round to round."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +13,9 @@ from fl_lightning.core.seeding import derive
 from fl_lightning.defenses.base import Aggregate, Defense
 from fl_lightning.defenses.median import Median
 from fl_lightning.defenses.server import Round, Server
+
+_MOST_NUMBERS = 2**27  # in all clients' last updates
+_NARROWEST = 1024  # sketch
 
 
 def hessian_products(steps: Tensor, changes: Tensor, vectors: Tensor) -> Tensor:
@@ -47,7 +51,8 @@ def suspects(scores: np.ndarray, seed: int) -> np.ndarray:
 class FLDetector(Defense):
     """Excludes clients whose updates keep differing from what their last one predicts.
 
-    It keeps each client's last update and the model that it was made from.
+    It keeps each client's last update and the model that it was made from. Where all clients'
+    would take over 0.5 GB, it works on sketches of them.
 
     Args:
         rule: Aggregates the others; by default `Median`.
@@ -69,14 +74,26 @@ class FLDetector(Defense):
         self.last: dict[int, tuple[Tensor, Tensor]] = {}
         self.errors: dict[int, list[float]] = {}
         self.scored = 0
+        self._width = _MOST_NUMBERS
 
     def setup(self, server: Server) -> None:
         super().setup(server)
         self.rule.setup(server)
+        clients = server.cohort / server.executor.client.participation
+        self._width = max(_NARROWEST, int(_MOST_NUMBERS / clients))
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.models = [*map(self._sketch, self.models)]
+        self.results = [*map(self._sketch, self.results)]
+        self.last = {k: (self._sketch(u), self._sketch(w)) for k, (u, w) in self.last.items()}
+
+    def _sketch(self, rows: Tensor) -> Tensor:
+        return geometry.sketch(rows, self._width).cpu()
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
-        theta = round.model[: updates.shape[1]].to("cpu", copy=True)
-        rows = updates.cpu()
+        theta = self._sketch(round.model[: updates.shape[1]]).clone()
+        rows = self._sketch(updates)
         if round.index >= self.start and len(self.models) > 1:
             self._score(theta, rows, round.clients)
         self.last |= {k: (row.clone(), theta) for k, row in zip(round.clients, rows, strict=True)}
@@ -88,7 +105,7 @@ class FLDetector(Defense):
         kept = torch.tensor([not flagged.get(k) for k in round.clients], device=updates.device)
         result = self.rule.aggregate_some(updates, round, kept)
         self.models = [*self.models[-self.window :], theta]
-        self.results = [*self.results[-self.window :], result.update.cpu()]
+        self.results = [*self.results[-self.window :], self._sketch(result.update)]
         suspicion = torch.tensor([scores.get(k, torch.nan) for k in round.clients])
         weights = geometry.shares(kept.float()) if result.weights is None else result.weights
         return replace(result, weights=weights, cues=result.cues | {"suspicion": suspicion})

@@ -303,7 +303,7 @@ def test_methods_are_chosen_by_name(tmp_path, options):
         ("--defense.without=[S_X]", "S_cl"),
         ("--network=TextCNN", "text data set"),
         ("--config=nowhere.yaml", "quickstart"),
-        ("--trainer.precision=bf16-mixed", "trainer.precision"),
+        ("--trainer.precision=16-true", "trainer.precision"),
         ("--seed_everything=-1", "seed_everything is -1"),
         ("--trainer.check_val_every_n_epoch=0", "check_val_every_n_epoch is 0"),
         ("--trainer.accelerator=abacus", "abacus"),
