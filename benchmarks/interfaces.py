@@ -7,7 +7,6 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import torch
@@ -15,8 +14,8 @@ import yaml
 from plain import PlainLoop
 
 NODES = 10
-CELLS = 60
-ROUNDS = 50
+CELLS = 6
+ROUNDS = 30
 
 
 def row(name: str, ours: float, reference: str, theirs: float) -> None:
@@ -24,7 +23,7 @@ def row(name: str, ours: float, reference: str, theirs: float) -> None:
 
 
 def flower() -> None:
-    """The server's part of a round alone: the replies are ready."""
+    """Clients in this process train as in the manual's app, on 600 pictures each."""
     from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
     from flwr.serverapp import strategy
     from flwr.supercore.task_identity import TaskIdentity
@@ -34,34 +33,44 @@ def flower() -> None:
 
     logging.getLogger("flwr").setLevel(logging.ERROR)
     TaskIdentity.run_id = TaskIdentity.node_id = TaskIdentity.task_id = 1
+    shard = torch.randn(600, 1, 28, 28), torch.arange(600) % 10
 
     class Grid:
+        seconds = 0.0
+
         def get_node_ids(self):
             return list(range(1, NODES + 1))
 
+        def answer(self, message):
+            network.load_state_dict(message.content["arrays"].to_torch_state_dict())
+            PlainLoop(network, [shard], shard).train()
+            arrays = ArrayRecord(network.state_dict())
+            content = {"arrays": arrays, "metrics": MetricRecord({"num-examples": 600})}
+            return Message(RecordDict(content), reply_to=message)
+
         def send_and_receive(self, messages, timeout):
-            return [Message(contents[i], reply_to=m) for i, m in enumerate(messages)]
+            start = time.perf_counter()
+            replies = [self.answer(message) for message in messages]
+            self.seconds += time.perf_counter() - start
+            return replies
 
-    def seconds(server) -> float:
+    def seconds(server) -> tuple[float, float]:
+        """Of a round, and of the server's part of it."""
+        grid = Grid()
         start = time.perf_counter()
-        server.start(Grid(), ArrayRecord(network.state_dict()), 5)
-        return (time.perf_counter() - start) / 5
+        server.start(grid, ArrayRecord(network.state_dict()), 1)
+        whole = time.perf_counter() - start
+        return whole, whole - grid.seconds
 
-    for kind, shape in ((networks.CNN, (1, 28, 28)), (networks.ResNet18, (3, 32, 32))):
-        network = kind(input_shape=shape)
-        count = MetricRecord({"num-examples": 600})
-        contents = [
-            RecordDict({"arrays": ArrayRecord(kind(input_shape=shape).state_dict()), "n": count})
-            for _ in range(NODES)
-        ]
-        for rule, own in ((defenses.FedAvg, "FedAvg"), (defenses.Median, "FedMedian")):
-            common = {"fraction_evaluate": 0}
-            ours = Defended(
-                rule(), network, cohort=NODES, examples=600, input_shape=shape, **common
-            )
-            pairs = [(seconds(ours), seconds(getattr(strategy, own)(**common))) for _ in range(3)]
-            first, second = map(median, zip(*pairs, strict=True))
-            row(f"`Defended({rule.__name__})`, {kind.__name__}", first, f"Flower's {own}", second)
+    network = networks.CNN(32)
+    for rule, own in ((defenses.FedAvg, "FedAvg"), (defenses.Median, "FedMedian")):
+        theirs = getattr(strategy, own)(fraction_evaluate=0)
+        sizes = {"cohort": NODES, "examples": 600, "input_shape": (1, 28, 28)}
+        ours = Defended(rule(), network, fraction_evaluate=0, **sizes)
+        times = np.median([(seconds(ours), seconds(theirs)) for _ in range(5)], axis=0)
+        names = f"`Defended({rule.__name__})`, width 32", "Its server's part"
+        for name, (first, second) in zip(names, times.T, strict=True):
+            row(name, first, f"Flower's {own}", second)
 
 
 def plain_sweep(file: str) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import timeit
-from copy import deepcopy
 
 import torch
 from torch.nn.functional import cross_entropy
@@ -50,16 +49,12 @@ def networks() -> None:
 
     native = lowering.channels_last(CNN())
     lowered = lowering.lower(CNN())
-    plain_relu = deepcopy(lowered)
-    for layer in plain_relu[1:6:2]:
-        layer.__class__ = torch.nn.ReLU
     step = training(lowered)
     if precision.onednn_is_exact():
         row("Products by oneDNN, a training step", milliseconds(step, exact), milliseconds(step))
     for name, work, other, context in (
         ("Winograd tile, a training step", training, native, exact),
         ("Winograd tile, an inversion step", inversion, native, exact),
-        ("ReLU as a mask, an inversion step", inversion, plain_relu, exact),
         ("Fourier tile in bfloat16, a training step", training, native, rounded),
     ):
         if context is exact or precision.has_bfloat16(CPU):
@@ -72,15 +67,13 @@ def rows() -> None:
     block = geometry.blocks(updates)[0]
     for name, ours, theirs in (
         ("Sorting by NumPy", lambda: geometry.sort(block), lambda: block.sort(0)),
-        ("combine", lambda: geometry.combine(weights, updates), lambda: weights @ updates),
-        ("scaled", lambda: geometry.scaled(updates, weights), lambda: updates * weights[:, None]),
+        (
+            "Scaling into huge pages",
+            lambda: geometry.scaled(updates, weights),
+            lambda: updates * weights[:, None],
+        ),
     ):
         row(name, milliseconds(ours), milliseconds(theirs))
-        row(
-            name + " in run",
-            milliseconds(ours, process.running),
-            milliseconds(theirs, process.running),
-        )
 
 
 def allocator() -> None:

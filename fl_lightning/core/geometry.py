@@ -104,17 +104,7 @@ def clip(rows: Tensor, limit: float | None) -> Tensor:
 
 def combine(coefficients: Tensor, rows: Tensor) -> Tensor:
     """Σ coefficient · row."""
-    coefficients = coefficients.to(rows)
-    n, d = rows.shape
-    if not rows.is_cpu or n * d < 2**22:
-        return coefficients @ rows
-    # A batch of eight products keeps more cores busy than a single one does.
-    total = _empty_like(rows[0])
-    split = d // 8 * 8
-    eighths = rows[:, :split].view(n, 8, -1).transpose(0, 1)
-    torch.bmm(coefficients.expand(8, 1, n), eighths, out=total[:split].view(8, 1, -1))
-    total[split:] = coefficients @ rows[:, split:]
-    return total
+    return coefficients.to(rows) @ rows
 
 
 def middle_mean(rows: Tensor, trim: int) -> Tensor:

@@ -21,8 +21,6 @@ def lower(network: nn.Module) -> nn.Module:
         if type(module) is nn.Conv2d and _is_plain(module):
             module.__class__ = _LoweredConv2d
             module.register_buffer("tile", None, persistent=False)
-        elif type(module) is nn.ReLU and not module.inplace:
-            module.__class__ = _MaskingReLU
     return network
 
 
@@ -49,13 +47,6 @@ def tiles(network: nn.Module, tensors: Mapping[str, Tensor]) -> dict[str, Tensor
         and module.form == "tile"
         and f"{name}.weight" in tensors
     }
-
-
-class _MaskingReLU(nn.ReLU):
-    """A product with a constant mask, so that its second derivative is no tensor of zeros."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return torch.ops.aten.threshold_backward(input, input.detach(), 0)
 
 
 def _is_plain(conv: nn.Conv2d) -> bool:

@@ -26,7 +26,8 @@ def _tensor(name: str, array: Array, model: Tensor) -> Tensor:
         raise Refused(f"{name} is not an array of numbers") from error
     if tensor.dtype != model.dtype or tensor.shape != model.shape:
         raise Refused(f"{name} is not {model.dtype} {tuple(model.shape)}")
-    if not (tensor.isfinite() | (tensor == model.cpu())).all():  # a mask holds infinities
+    # The sum is the quick test. A mask holds infinities, and a finite tensor's sum may overflow.
+    if not (tensor.sum().isfinite() or (tensor.isfinite() | (tensor == model.cpu())).all()):
         raise Refused(f"{name} is not finite")
     return tensor
 

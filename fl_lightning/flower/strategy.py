@@ -93,6 +93,7 @@ class Defended(FedAvg):
             own = samples if holdout else samples[:0]
             server = Server(executor, own, cohort, client.steps_on(examples), seed)
             defense.setup(server)
+        self._updates = torch.empty(0, device=device)  # kept, since new memory is slow to fill
         self._executor = executor
         self._layout = executor.layout
         self._guard = ModelGuard(server, server_optimizer)
@@ -116,16 +117,18 @@ class Defended(FedAvg):
         self._asked = sorted(message.metadata.dst_node_id for message in messages)
         return messages
 
-    def _read(self, reply: Message | None, theta: Tensor) -> tuple[Tensor, int]:
-        """A reply's update, and the samples that it weighs as."""
+    def _read(self, reply: Message | None, theta: Tensor, update: Tensor) -> int:
+        """Write a reply's update into `update`. Returns the samples that it weighs as."""
         if reply is None:
             raise untrusted.Refused("it did not reply")
-        model = self._layout.join(untrusted.tensors(reply, self.network.state_dict()))
-        update = model.to(theta) - theta
+        model = untrusted.tensors(reply, self.network.state_dict())
+        for name, view in self._layout.views(update).items():
+            view.copy_(model[name])
+        update -= theta
         if not self._layout.possible_buffers(theta, update[None]):
             raise untrusted.Refused("its buffers cannot be true, as with a negative variance")
         count = untrusted.sample_count(reply, self.weighted_by_key, self.max_examples)
-        return update, min(count, _MOST_WEIGHT * self.examples)
+        return min(count, _MOST_WEIGHT * self.examples)
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
@@ -134,13 +137,15 @@ class Defended(FedAvg):
         sent = _by_node(replies)
         # The rule always gets a whole cohort, and drops the rows that stay NaN.
         nodes = [*self._asked, *range(len(self._asked) - self.cohort, 0)]
-        updates = theta.new_full((len(nodes), len(theta)), torch.nan)
+        updates = self._updates.resize_(len(nodes), len(theta))
+        updates[len(self._asked) :] = torch.nan
         sizes = [1] * len(nodes)
         self.refused = {}
         for row, node in enumerate(self._asked):
             try:
-                updates[row], sizes[row] = self._read(sent.get(node), theta)
+                sizes[row] = self._read(sent.get(node), theta, updates[row])
             except untrusted.Refused as reason:
+                updates[row] = torch.nan
                 self.refused[node] = str(reason)
                 log(WARNING, "node %s gets no weight: %s", node, reason)
         seed = derive(self.seed, "round", self.rounds)
