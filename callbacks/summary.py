@@ -3,6 +3,7 @@
 import hashlib
 import json
 import platform
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
@@ -66,6 +67,7 @@ def describe(summary: dict[str, Any]) -> list[str]:
     return lines
 
 
+@cache
 def _version(package: str) -> str | None:
     try:
         return version(package)

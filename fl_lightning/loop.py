@@ -53,6 +53,7 @@ class FederatedLoop(LightningModule):
         new_identities: Attackers come as strangers each time that they strike.
         client_dropout: The chance that a client who is drawn does not answer. One always does.
         cuda_graphs: False launches each kernel by itself on a GPU.
+        attack_every: Rounds from one strike to the next.
     """
 
     network: nn.Module
@@ -82,6 +83,7 @@ class FederatedLoop(LightningModule):
         new_identities: bool = False,
         client_dropout: float = 0.0,
         cuda_graphs: bool = True,
+        attack_every: int = 1,
     ) -> None:
         super().__init__()
         check_range("model.attack_noise", attack_noise, 0)
@@ -108,6 +110,7 @@ class FederatedLoop(LightningModule):
             attack_stop=attack_stop,
             new_identities=new_identities,
             client_dropout=client_dropout,
+            attack_every=attack_every,
         )
         self.server_optimizer = server_optimizer
         self.init_from = init_from

@@ -37,7 +37,9 @@ RULES = {
     if rule is not D.Defense
 }
 ATTACKS = {
-    name: getattr(A, name) for name in A.__all__ if name not in ("Attack", "Context", "Knowledge")
+    name: getattr(A, name)
+    for name in A.__all__
+    if name not in ("Attack", "Context", "Knowledge", "FalseBuffers")  # which needs BatchNorm
 }
 QUICK = {"watch": 1, "samples": 40, "inversion_steps": 2, "steps": 3, "episode": 2}
 
@@ -51,6 +53,12 @@ SETTINGS = {
     "TargetedEB": {"steps": 2},
     "Camouflage": {"steps": 1, "samples": 16},
     "Probe": {"probes": 1},
+    "LineSearch": {"trials": 2, "direction": "IPM"},
+    "PoisonedFL": {"period": 2},
+    "BackdoorIndicator": {"start": 0, "samples": 200, "steps": 1},
+    "DeepSight": {"samples": 8},
+    "MASA": {"epochs": 1},
+    "FineTuning": {"every": 2, "epochs": 4},
 }
 
 

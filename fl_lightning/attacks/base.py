@@ -28,6 +28,7 @@ class Knowledge:
         seed: Of this round.
         preview: Given poisoned updates `[m, d]`, the weight that the real defence would give each,
             as a multiple of an accepted honest client's.
+        outcome: Given the same, the update that the real defence would make of the round.
     """
 
     honest: Tensor
@@ -37,6 +38,7 @@ class Knowledge:
     index: int = 0
     seed: int = 0
     preview: Callable[[Tensor], Tensor] = lambda crafted: crafted.new_ones(len(crafted))
+    outcome: Callable[[Tensor], Tensor] = lambda crafted: crafted.mean(0)
 
     @property
     def m(self) -> int:
@@ -92,6 +94,14 @@ class Attack(Stateful, ABC):
     @abstractmethod
     def craft(self, known: Knowledge) -> Tensor:
         """The attackers' updates: `[m, d]`, or `[d]` if all send the same."""
+
+    def craft_buffers(self, known: Knowledge, changes: Tensor) -> Tensor:
+        """The attackers' changes to the buffers, given some that look honest."""
+        return changes
+
+    def withheld(self, samples: Samples) -> Tensor | None:
+        """Which samples the scenario takes out of every shard. The attack learns nothing here."""
+        return None
 
     def success(self, predict: Callable[[Samples], Tensor], test: Samples) -> float | None:
         """A targeted attack's success rate, for the metrics alone."""

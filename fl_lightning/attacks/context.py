@@ -42,6 +42,7 @@ class Context:
         simulate: Makes a federation like the real one from shards, a defence, an attack and a seed.
         seed: The run's.
         resumed: Whether a checkpoint's state will replace what `setup` makes.
+        vocabulary: The words of a text data set.
     """
 
     executor: Executor
@@ -58,8 +59,9 @@ class Context:
     simulate: Callable[..., Simulation]
     seed: int
     resumed: bool
+    vocabulary: Sequence[str] = ()
 
-    def pooled_data(self, count: int) -> Samples:
+    def pooled_data(self, count: int | None) -> Samples:
         """Up to `count` samples, drawn from all the attackers' shards."""
         shards = [self.like, *map(self.shard, self.attackers)]
         inputs = torch.cat([shard.inputs for shard in shards])

@@ -1,11 +1,13 @@
 """Training that attackers do for their own ends."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from fl_lightning.attacks.base import Knowledge
+from fl_lightning.attacks.context import Context
 from fl_lightning.client import Client
 from fl_lightning.core import geometry
 from fl_lightning.execution import Executor, Job
@@ -27,3 +29,15 @@ def finite_training(executor: Executor, theta: Tensor, jobs: Sequence[Job]) -> T
         shorter = [replace(jobs[i], batches=jobs[i].batches[:-1]) for i in retry]
         updates[retry] = finite_training(executor, theta, shorter)
     return updates
+
+
+def relabelled_training(
+    context: Context, known: Knowledge, relabel: Callable[[Tensor], Tensor]
+) -> Tensor:
+    """The attackers' updates from their usual training, on other labels."""
+    jobs = []
+    for client in known.attackers:
+        shard = context.shard(client)
+        relabelled = replace(shard, labels=relabel(shard.labels))
+        jobs.append(context.job(relabelled, client, known.index, known.seed))
+    return context.executor.train(known.theta, jobs)[:, : known.own.shape[1]]

@@ -40,6 +40,19 @@ def gram(rows: Tensor) -> Tensor:
     return products
 
 
+def gram_of_models(updates: Tensor, theta: Tensor) -> Tensor:
+    """All inner products of the models θ + u, in float64."""
+    products = gram(torch.cat([updates, theta[None, : updates.shape[1]]]))
+    along = products[-1, :-1]
+    return products[:-1, :-1] + along + along[:, None] + products[-1, -1]
+
+
+def centred(products: Tensor, weights: Tensor) -> Tensor:
+    """The inner products of the rows less their mean, whose `weights` sum to 1."""
+    means = products @ weights
+    return products - means[..., None] - means[..., None, :] + (means @ weights)[..., None, None]
+
+
 def squared_distances(products: Tensor) -> Tensor:
     """All squared distances, from the rows' inner products."""
     squares = products.diagonal(dim1=-2, dim2=-1)
@@ -143,3 +156,9 @@ def sketch(rows: Tensor, width: int) -> Tensor:
     signs = torch.randint(2, rows.shape[-1:], generator=draw).to(rows) * 2 - 1
     padded = torch.nn.functional.pad(rows * signs, (0, -rows.shape[-1] % width))
     return padded.unflatten(-1, (-1, width)).sum(-2)
+
+
+def median_scores(values: Tensor) -> Tensor:
+    """Signed distances from each column's median, in its standard deviations; 0 if it has none."""
+    values = values.double()
+    return ratio(values - median(values), values.std(0, correction=0))

@@ -5,7 +5,7 @@ from fl_lightning.data.dataset import Dataset
 from fl_lightning.data.imdb import IMDB
 from fl_lightning.data.mnist import EMNIST, MNIST, FashionMNIST, FashionSample
 from fl_lightning.data.module import FederatedData, Shards
-from fl_lightning.data.partition import IID, Dirichlet, Partition, Skew
+from fl_lightning.data.partition import IID, Dirichlet, Partition, Similarity, Skew
 from fl_lightning.data.samples import Batch, DataSplits, Pixels, Samples
 from fl_lightning.data.user.csv_files import CSV
 from fl_lightning.data.user.image_folder import ImageFolder
@@ -31,5 +31,6 @@ __all__ = [
     "Pixels",
     "Samples",
     "Shards",
+    "Similarity",
     "Skew",
 ]

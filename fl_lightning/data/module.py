@@ -1,7 +1,9 @@
 """The data of a federation."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import torch
 from lightning.pytorch import LightningDataModule
@@ -32,6 +34,13 @@ class Shards:
     classes: int
     validation: Samples | None = None
     augment: bool = False
+    vocabulary: Sequence[str] = ()
+
+    def without(self, withheld: Tensor) -> Self:
+        """Without the marked samples, but in a shard that has no others."""
+        kept = [rows[~withheld.cpu()[rows]] for rows in self.indices]
+        pairs = zip(kept, self.indices, strict=True)
+        return replace(self, indices=[rest if len(rest) else rows for rest, rows in pairs])
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -153,7 +162,15 @@ class FederatedData(LightningDataModule):
             order = torch.randperm(len(own_samples), generator=generator(seed, "server data"))
             server = own_samples[order].to(device)
         classes = len(self.splits.classes)
-        return Shards(samples, indices, server, classes, samples[validation], self.augment)
+        return Shards(
+            samples,
+            indices,
+            server,
+            classes,
+            samples[validation],
+            self.augment,
+            self.splits.vocabulary,
+        )
 
     # An epoch is one round and the tensors are already on the device, so each loader just ticks.
     def train_dataloader(self) -> range:

@@ -84,6 +84,30 @@ class Dirichlet(Partition):
         return _deal(labels, rng.dirichlet([self.alpha] * clients, int(labels.max()) + 1), rng)
 
 
+class Similarity(Partition):
+    """Part of the data is dealt out at random, and the rest sorted by label (Karimireddy et al.
+    2020).
+
+    Args:
+        gamma: The share that is dealt out at random.
+        holders: The first clients, who share the data; by default all. The others get one sample.
+    """
+
+    def __init__(self, gamma: float = 0.33, holders: int | None = None) -> None:
+        check_range("data.partition.gamma", gamma, 0, 1)
+        check_range("data.partition.holders", 1 if holders is None else holders, 1)
+        self.gamma = gamma
+        self.holders = holders
+
+    def owners(self, labels: Indices, clients: int, rng: np.random.Generator) -> Indices:
+        holders = min(clients, self.holders or clients)
+        shared, rest = np.split(rng.permutation(len(labels)), [round(self.gamma * len(labels))])
+        owners = np.empty_like(labels)
+        for part in (shared, rest[labels[rest].argsort(kind="stable")]):
+            owners[part] = np.arange(len(part)) * holders // max(1, len(part))
+        return owners
+
+
 def _deal(labels: Indices, weights: NDArray[np.float64], rng: np.random.Generator) -> Indices:
     """Share out each class in proportion to its row of `weights`, to the nearest sample."""
     owners = np.empty_like(labels)

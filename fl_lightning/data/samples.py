@@ -72,6 +72,15 @@ class Samples:
             return self.pixels.standardise(self.inputs), self.labels
         return self.inputs, self.labels
 
+    def noise(self, count: int, generator: torch.Generator, like: Tensor) -> Tensor:
+        """Random inputs in the form of the batch `like`: any pixels, numbers or words."""
+        shape = count, *like.shape[1:]
+        if not like.is_floating_point():
+            return torch.randint(int(like.max()) + 1, shape, generator=generator).to(like)
+        if self.pixels:
+            return self.pixels.standardise(255 * torch.rand(shape, generator=generator).to(like))
+        return torch.randn(shape, generator=generator).to(like)
+
     def batches(self, order: Tensor, size: int) -> list[Batch]:
         inputs, labels = self[order].batch()
         return list(zip(inputs.split(size), labels.split(size), strict=True))

@@ -42,7 +42,8 @@ class Chain(Defense):
         self.rule.check(rows)
         if rows != cohort and self.rule.follows_clients:
             raise UserError(
-                f"{type(self.rule).__name__} follows each client, so it cannot come after Bucketing"
+                f"{type(self.rule).__name__} follows each client, so it cannot come after "
+                "Bucketing or FoundationFL"
             )
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:

@@ -22,12 +22,8 @@ class FLAME(Defense):
         self.noise = noise
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
-        products = geometry.gram(torch.cat([updates, round.model[None, : updates.shape[1]]]))
-        own = products[:-1, :-1]
-        along = products[-1, :-1]
-        of_models = own + along + along[:, None] + products[-1, -1]
-        kept = _majority(1 - geometry.all_cosines(of_models))
-        lengths = own.diagonal().sqrt()
+        kept = _majority(1 - geometry.all_cosines(geometry.gram_of_models(updates, round.model)))
+        lengths = geometry.norms(updates)
         typical = geometry.median(lengths)
         result = Aggregate.mean(updates, kept, geometry.clip_factors(lengths, typical))
         draw = generator(round.seed, "flame", device=updates.device)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import torch
 from torch import Tensor
 
 from fl_lightning.client import Visit
@@ -36,6 +37,11 @@ class Server:
     def require_holdout(self, who: object) -> None:
         if not len(self.holdout):
             raise UserError(f"{type(who).__name__} needs data on the server, but data.holdout is 0")
+
+    def noise(self, count: int, *keys: int | str) -> Samples:
+        """Random inputs, with the classes as labels in turn."""
+        inputs = self.holdout.noise(count, generator(*keys), self.executor.example[0])
+        return Samples(inputs, torch.arange(count, device=inputs.device) % self.executor.outputs)
 
     def train(self, theta: Tensor, samples: Samples, seed: int, round: int = 0) -> Tensor:
         """The update of a client that took the usual number of steps on `samples`."""

@@ -49,6 +49,7 @@ class Executor:
 
     Attributes:
         fallbacks: Each slower way of execution that had to be taken, with the reason.
+        single: The network in the form that is fastest for one model at a time.
     """
 
     def __init__(
@@ -92,7 +93,7 @@ class Executor:
         self._native = convolves_on_cpu and not filters
         native = self._rewritten(channels_last) if convolves_on_cpu else self.network
         self.fast = self.lowered if convolves and not self._native else native
-        self._predictor = native if 0 < filters < _FILTERS_FOR_PREDICTION else self.fast
+        self.single = native if 0 < filters < _FILTERS_FOR_PREDICTION else self.fast
 
     def computing(self, exact: bool = False) -> AbstractContextManager[None]:
         """Around the network's passes. `exact` keeps float32 whatever the run's precision."""
@@ -161,11 +162,11 @@ class Executor:
 
     def _one_by_one(self) -> SerialTrainer:
         """A step of the client's own may reach into the network, so it gets the unchanged one."""
-        network = self.network if self.client.overrides("training_step") else self._predictor
+        network = self.network if self.client.overrides("training_step") else self.single
         return SerialTrainer(self.client, network, self.layout)
 
     @cached_property
-    def _trains_on_one_sample(self) -> bool:
+    def trains_on_one_sample(self) -> bool:
         network = copy_sharing(self.network, frozen_parameters(self.network))
         return trains_on_one_sample(network, self.example[0])
 
@@ -179,7 +180,7 @@ class Executor:
 
     def train(self, theta: Tensor, jobs: Sequence[Job]) -> Tensor:
         """Each job's update to `theta`, as `[jobs, layout.size]`."""
-        if any(1 in job.sizes for job in jobs) and not self._trains_on_one_sample:
+        if any(1 in job.sizes for job in jobs) and not self.trains_on_one_sample:
             jobs = [replace(job, batches=without_single_samples(job.batches)) for job in jobs]
         updates = theta.new_zeros(len(jobs), len(theta))
         local = self.ranks.local_indices([sum(job.sizes) for job in jobs])
@@ -224,10 +225,10 @@ class Executor:
         logits = theta.new_zeros(len(samples), self.outputs)
         tensors = self.layout.cast(self.layout.views(theta))
         with self.computing(exact):
-            tensors |= tiles(self._predictor, tensors)
+            tensors |= tiles(self.single, tensors)
             for i in self.ranks.local_indices([1] * len(parts)):
                 inputs, _ = samples[parts[i]].batch()
-                logits[parts[i]] = functional_call(self._predictor, tensors, inputs)
+                logits[parts[i]] = functional_call(self.single, tensors, inputs)
         return self.ranks.all_reduce(logits)
 
     def loss(self, theta: Tensor, samples: Samples) -> float:

@@ -22,13 +22,15 @@ class Evaluator:
         task = self.federation.executor.task
         predict = partial(self.federation.executor.predict, theta, exact=False)
         metrics: dict[str, float] = {}
-        for prefix, samples in (("test", self.test), ("val", self.federation.shards.validation)):
-            if samples:
-                found = task.metrics(predict(samples), samples.labels)
-                metrics |= {f"{prefix}_{name}": value for name, value in found.items()}
         attack = self.federation.attack
-        success = attack.success(predict, self.test) if attack else None
-        return metrics if success is None else metrics | {"attack_success_rate": success}
+        for prefix, samples in (("test", self.test), ("val", self.federation.shards.validation)):
+            if not samples:
+                continue
+            found = task.metrics(predict(samples), samples.labels)
+            metrics |= {f"{prefix}_{name}": value for name, value in found.items()}
+            if attack and (success := attack.success(predict, samples)) is not None:
+                metrics[f"{prefix}_attack_success_rate".removeprefix("test_")] = success
+        return metrics
 
     def breakdown(self, theta: Tensor) -> dict[str, Any]:
         """The test metrics of each class, and of each site that the test data names."""

@@ -54,13 +54,15 @@ class Federation:
         self.defense.setup(self.server)
         if self.attack:
             self.attack.setup(self.attack_context())
+            if (withheld := self.attack.withheld(self.shards.samples)) is not None:
+                self.shards = self.shards.without(withheld)
 
     def attack_context(self) -> Context:
         attackers = self.cohorts.attackers().tolist()
-        indices = {client: self.shards.indices[client] for client in attackers}
+        own = {client: client for client in attackers}  # any other is a KeyError
         return Context(
             executor=self.executor,
-            shard=lambda client: self.shards.samples[indices[client]],
+            shard=lambda client: self.shards[own[client]],
             attackers=attackers,
             like=self.shards.samples[:0],
             classes=self.shards.classes,
@@ -73,12 +75,13 @@ class Federation:
             simulate=self._simulate,
             seed=self.cohorts.seed,
             resumed=self.resumed,
+            vocabulary=self.shards.vocabulary,
         )
 
     def _simulate(
         self, shards: Shards, defense: Defense, attack: Attack, seed: int
     ) -> "Federation":
-        cohorts = replace(self.cohorts, attack_start=0, attack_stop=None, seed=seed)
+        cohorts = replace(self.cohorts, attack_start=0, attack_stop=None, attack_every=1, seed=seed)
         simulated = replace(
             self, shards=shards, cohorts=cohorts, defense=defense, attack=attack, resumed=False
         )
@@ -127,7 +130,7 @@ class Federation:
             return self.executor.train(theta, jobs)
 
     def poison(self, theta: Tensor, plan: Plan, updates: Tensor) -> Tensor:
-        """Replace the attackers' rows. They report buffers that look honest."""
+        """Replace the attackers' rows."""
         if self.attack is None:
             return updates
         with self.stopwatch("attack"), seeded(plan.seed, "attack"):
@@ -140,8 +143,17 @@ class Federation:
             attackers = [plan.clients[row] for row in bad]
             honest = updates[good, :size]
             own = updates[bad, :size]
-            preview = partial(self._preview, theta, plan, updates)
-            known = Knowledge(honest, own, theta, attackers, plan.index, plan.seed, preview)
+            trial = partial(self._trial, theta, plan, updates)
+            known = Knowledge(
+                honest,
+                own,
+                theta,
+                attackers,
+                plan.index,
+                plan.seed,
+                preview=lambda crafted: _relative_weights(trial(crafted), bad, good),
+                outcome=lambda crafted: trial(crafted).update[:size],
+            )
             crafted = self.attack.craft(known).expand_as(own)
             if self.attack_noise:
                 noise = torch.empty_like(own).normal_(generator=known.generator("noise"))
@@ -149,19 +161,17 @@ class Federation:
             updates[bad, :size] = crafted
             if good and not self.attack.needs_own_updates:
                 updates[bad, size:] = updates[good, size:].mean(0)
+            updates[bad, size:] = self.attack.craft_buffers(known, updates[bad, size:])
             return updates
 
-    def _preview(self, theta: Tensor, plan: Plan, updates: Tensor, crafted: Tensor) -> Tensor:
-        bad = torch.tensor(plan.malicious, device=updates.device)
+    def _trial(self, theta: Tensor, plan: Plan, updates: Tensor, crafted: Tensor) -> Aggregate:
+        """What the defence would make of these poisoned updates. It keeps no memory of it."""
         updates = updates.clone()
-        updates[bad, : crafted.shape[1]] = crafted
+        updates[torch.tensor(plan.malicious, device=updates.device), : crafted.shape[1]] = crafted
         before = deepcopy(self.defense.state_dict())
-        weights = self.aggregate(theta, plan, updates).weights
+        result = self.aggregate(theta, plan, updates)
         self.defense.load_state_dict(before)
-        if weights is None:
-            return crafted.new_ones(len(crafted))
-        accepted = weights[~bad & (weights > 0)]
-        return geometry.ratio(weights[bad], accepted.mean() if len(accepted) else weights.max())
+        return result
 
     def aggregate(self, theta: Tensor, plan: Plan, updates: Tensor) -> Aggregate:
         round = Round(
@@ -175,3 +185,12 @@ class Federation:
         )
         with self.stopwatch("defense"):
             return self.defense.with_buffers(updates, self.executor.layout, round)
+
+
+def _relative_weights(result: Aggregate, bad: list[int], good: list[int]) -> Tensor:
+    """The attackers' weights, as multiples of an accepted honest client's."""
+    if result.weights is None:
+        return result.update.new_ones(len(bad))
+    weights = result.weights.to(result.update)
+    accepted = weights[good][weights[good] > 0]
+    return geometry.ratio(weights[bad], accepted.mean() if len(accepted) else weights.max())

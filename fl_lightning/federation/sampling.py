@@ -42,6 +42,7 @@ class Cohorts:
     chosen_attackers: tuple[int, ...] | None = None
     new_identities: bool = False
     client_dropout: float = 0.0
+    attack_every: int = 1
 
     def __post_init__(self) -> None:
         if not 1 <= self.clients_per_round <= self.clients:
@@ -53,6 +54,7 @@ class Cohorts:
         check_range("model.malicious_fraction", self.malicious_fraction, 0, 1)
         check_range("model.attack_start", self.attack_start, 0)
         check_range("model.attack_probability", self.attack_probability, 0, 1)
+        check_range("model.attack_every", self.attack_every, 1)
         check_fraction("model.client_dropout", self.client_dropout)
         if self.attack_stop is not None:
             check_range("model.attack_stop", self.attack_stop, self.attack_start + 1)
@@ -107,6 +109,7 @@ class Cohorts:
             cohort = cohort[(luck >= self.client_dropout) | (luck == luck.max())]
         lucky = torch.rand((), generator=generator(seed, "strike")).item() < self.attack_probability
         in_window = self.attack_start <= index < (self.attack_stop or math.inf)
+        in_window &= (index - self.attack_start) % self.attack_every == 0
         malicious = controlled[cohort] & (attack and lucky and in_window)
         strangers = cohort + (index + 1) * self.clients
         identities = strangers.where(malicious & self.new_identities, cohort)

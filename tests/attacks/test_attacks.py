@@ -158,7 +158,7 @@ def test_backdoor():
 
     def marked_means_six(samples):
         assert (samples.labels != 6).all()
-        return torch.eye(10)[6 * (samples.inputs[..., 23:, 23:] == 255).flatten(1).all(1)]
+        return torch.eye(10)[6 * (samples.inputs[..., 23:, 23:] > 2.01).flatten(1).all(1)]
 
     clean = loop.test_set.inputs.clone()
     assert loop.attack.success(marked_means_six, loop.test_set) == 1

@@ -51,7 +51,15 @@ def test_two_wild_updates_leave_the_result_finite(call, wild):
     if result.weights is not None:
         assert result.weights.isfinite().all()
         assert not result.weights[result.dropped].any()
-    unbounded = ("FedAvg", "FedVal", "FoolsGold", "AdaAggRLPaper", "DnC")
+    unbounded = (
+        "FedAvg",
+        "FedVal",
+        "FoolsGold",
+        "AdaAggRLPaper",
+        "DnC",
+        "RLR",
+        "BackdoorIndicator",
+    )
     if call.name not in unbounded or not math.isfinite(wild):
         assert result.update.norm() < 2
 

@@ -1,5 +1,7 @@
 """An attacker who can ask the real defence what it would accept."""
 
+from collections.abc import Callable
+
 from torch import Tensor
 
 from fl_lightning.attacks.base import Attack, Knowledge
@@ -7,6 +9,7 @@ from fl_lightning.attacks.context import Context
 from fl_lightning.attacks.untargeted.ipm import IPM
 from fl_lightning.core import geometry
 from fl_lightning.core.errors import check_range
+from fl_lightning.data import Samples
 
 
 class Probe(Attack):
@@ -36,6 +39,12 @@ class Probe(Attack):
 
     def observe(self, theta: Tensor, index: int) -> None:
         self.aim.observe(theta, index)
+
+    def withheld(self, samples: Samples) -> Tensor | None:
+        return self.aim.withheld(samples)
+
+    def success(self, predict: Callable[[Samples], Tensor], test: Samples) -> float | None:
+        return self.aim.success(predict, test)
 
     def craft(self, known: Knowledge) -> Tensor:
         way = self.aim.craft(known) - known.own

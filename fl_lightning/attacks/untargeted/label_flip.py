@@ -1,10 +1,9 @@
 """Label flipping, as in Blades (Li et al. 2024)."""
 
-from dataclasses import replace
-
 from torch import Tensor
 
 from fl_lightning.attacks.base import Attack, Knowledge
+from fl_lightning.attacks.training import relabelled_training
 
 
 class LabelFlip(Attack):
@@ -13,10 +12,4 @@ class LabelFlip(Attack):
     needs_classes = True
 
     def craft(self, known: Knowledge) -> Tensor:
-        context = self.context
-        jobs = []
-        for client in known.attackers:
-            shard = context.shard(client)
-            flipped = replace(shard, labels=context.classes - 1 - shard.labels)
-            jobs.append(context.job(flipped, client, known.index, known.seed))
-        return context.executor.train(known.theta, jobs)[:, : known.own.shape[1]]
+        return relabelled_training(self.context, known, lambda y: self.context.classes - 1 - y)

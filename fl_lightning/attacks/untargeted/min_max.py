@@ -9,14 +9,14 @@ from torch import Tensor
 from fl_lightning.attacks.base import Attack, Knowledge, deviation
 from fl_lightning.core import geometry
 
-Perturbation = Literal["unit", "sign", "deviation"]
+Perturbation = Literal["unit", "sign", "deviation", "negative_deviation"]
 
 
 class _WithinSpread(Attack):
     """u = μ − γp, with the largest γ up to 20 that keeps u within the honest updates' spread.
 
     Args:
-        perturbation: p is μ/‖μ‖, sign(μ) or σ.
+        perturbation: p is μ/‖μ‖, sign(μ), σ, or −σ as in the authors' code.
     """
 
     def __init__(self, perturbation: Perturbation = "unit") -> None:
@@ -28,8 +28,8 @@ class _WithinSpread(Attack):
 
     def craft(self, known: Knowledge) -> Tensor:
         mean = known.benign.mean(0)
-        if self.perturbation == "deviation":
-            p = deviation(known.benign)
+        if self.perturbation.endswith("deviation"):
+            p = deviation(known.benign) * (1 if self.perturbation == "deviation" else -1)
         else:
             p = mean.sign() if self.perturbation == "sign" else geometry.unit(mean)
         products = geometry.gram(torch.cat([known.benign - mean, geometry.unit(p)[None]]))
@@ -51,7 +51,7 @@ class MinSum(_WithinSpread):
     """u's squared distances to the honest updates sum to no more than an honest update's do.
 
     Args:
-        perturbation: p is μ/‖μ‖, sign(μ) or σ.
+        perturbation: p is μ/‖μ‖, sign(μ), σ, or −σ as in the authors' code.
         bound: Whose sum: the most central honest update's (`min`), or the least central's (`max`).
     """
 

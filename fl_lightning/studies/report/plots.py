@@ -97,32 +97,45 @@ def heat_map(results: Results) -> Plot:
     return Plot("heat-map", "Defences against attacks", note, figure)
 
 
-def _curve(runs: pd.DataFrame) -> pd.DataFrame:
-    """Accuracy in percent: a row for each evaluated round, a column for each run."""
-    curves = [metrics(folder).get("test_accuracy", pd.Series()) for folder in runs["folder"]]
+def _curve(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """In percent: a row for each evaluated round, a column for each run."""
+    curves = [metrics(folder).get(metric, pd.Series()) for folder in runs["folder"]]
     return 100 * pd.concat(curves, axis=1).dropna(how="all").sort_index()
 
 
-def curves(results: Results) -> Plot:
-    cells = contenders(results).groupby(["setting", "attack"], observed=True)
+def _by_round(results: Results, runs: pd.DataFrame, metric: str, name: str) -> Figure:
+    cells = runs.groupby(["setting", "attack"], observed=True)
     figure, axes = panels(len(cells), 4, (2.7, 2.1), sharey=True)
     oracles = results.runs[results.runs["defense"] == CEILING]
-    for panel, (names, runs) in zip(axes, cells, strict=True):
-        ceilings = oracles[oracles["folder"].isin(runs["ceiling_folder"])]
-        shown = pd.concat([runs, ceilings]).drop_duplicates("folder")
+    for panel, (names, members) in zip(axes, cells, strict=True):
+        ceilings = oracles[oracles["folder"].isin(members["ceiling_folder"])]
+        shown = pd.concat([members, ceilings]).drop_duplicates("folder")
         for defense, seeds in shown.groupby("defense", observed=True):
-            curve = _curve(seeds)
+            curve = _curve(seeds, metric)
             style = _line(results, defense)
             panel.plot(curve.mean(axis=1), marker="o" if len(curve) == 1 else "", **style)
             low = curve.min(axis=1)
             high = curve.max(axis=1)
             panel.fill_between(curve.index, low, high, color=style["color"], alpha=0.12, lw=0)
+        first = members.iloc[0]
+        if first["window"] != (0, first["rounds"]):
+            panel.axvspan(*first["window"], color="0.92", zorder=0)
         panel.set(title=caption(*names), ylim=(0, 100))
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     figure.supxlabel("Round")
-    figure.supylabel("Test accuracy (%)")
+    figure.supylabel(f"{name} (%)")
     legend(figure)
-    return Plot("curves", "Accuracy by round", "The mean and range over the seeds.", figure)
+    return figure
+
+
+def curves(results: Results) -> Iterator[Plot]:
+    runs = contenders(results)
+    note = "The mean and range over the seeds. An attack's window is grey."
+    figure = _by_round(results, runs, "test_accuracy", "Test accuracy")
+    yield Plot("curves", "Accuracy by round", note, figure)
+    if not (targeted := runs[runs["success"].notna()]).empty:
+        figure = _by_round(results, targeted, "attack_success_rate", "Attack success")
+        yield Plot("success-curves", "Attack success by round", note, figure)
 
 
 def trends(results: Results) -> Iterator[Plot]:
@@ -140,10 +153,14 @@ def trends(results: Results) -> Iterator[Plot]:
         figure, axes = panels(len(cells), 4, (2.7, 2.3), sharey=True)
         for panel, (names, members) in zip(axes, cells, strict=True):
             for defense, own in members.groupby("defense", observed=True):
-                means = 100 * own.groupby("x")["accuracy"].mean()
-                panel.plot(means, marker=".", **_line(results, defense))
+                spread = 100 * own.groupby("x")["accuracy"].agg(["mean", "std"]).fillna({"std": 0})
+                style = _line(results, defense)
+                panel.plot(spread["mean"], marker=".", **style)
+                bars = spread.index, spread["mean"], spread["std"]
+                panel.errorbar(*bars, fmt="none", ecolor=style["color"], elinewidth=0.8)
             panel.set_title(caption(*names))
         figure.supxlabel(axis)
         figure.supylabel("Test accuracy (%)")
         legend(figure)
-        yield Plot(f"trend-{place}", f"Accuracy by {axis}", "The mean over the seeds.", figure)
+        note = "The mean ± standard deviation over the seeds."
+        yield Plot(f"trend-{place}", f"Accuracy by {axis}", note, figure)

@@ -23,7 +23,7 @@ _MARK = b"#worst-case tbody"  # in the style of every version's page
 def _plots(results: Results) -> Iterator[plots.Plot]:
     if results.runs["accuracy"].notna().any():
         yield plots.heat_map(results)
-        yield plots.curves(results)
+        yield from plots.curves(results)
         yield from plots.trends(results)
     yield from client_plots(results)
 

@@ -1,10 +1,12 @@
 """Reads a study's folder, or one run's, into data frames."""
 
+import math
 from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 import yaml
 
@@ -12,8 +14,10 @@ from fl_lightning.core.errors import UserError
 from fl_lightning.core.migration import Tree
 from fl_lightning.outputs import folders
 from fl_lightning.outputs.tally import Tally
+from fl_lightning.studies.report.tuning import tune
 from fl_lightning.studies.sweep.cell_run import ERROR_FILE
 from fl_lightning.studies.sweep.fingerprint import differences, stored_fingerprint
+from fl_lightning.studies.sweep.study import CONTEST, TUNING
 from fl_lightning.studies.sweep.sweeping import MANIFEST, read_manifest
 
 CEILING = "Oracle"
@@ -24,6 +28,8 @@ MORE_METRICS = {
     "test_rmse": None,  # no percentage
 }
 MOSTLY_SKIPPED = 0.5  # the share of rounds from which a run's warnings open the report
+_VALIDATION = ("val_accuracy", "val_attack_success_rate", "val_rmse")
+LIFESPAN_SUCCESS = 0.5  # below which a backdoor counts as forgotten
 KEYS = ["setting", "defense", "attack"]
 _FROM_SUMMARY = (
     "seconds_per_round",
@@ -43,6 +49,7 @@ class Results:
     runs: pd.DataFrame
     others: list[tuple[str, str]]
     published: dict[str, dict[str, dict[str, float]]]
+    tuning: pd.DataFrame | None = None
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -68,7 +75,8 @@ class Results:
                 others.append((cell["name"], lack))
             else:
                 runs.append(_run(home, cell["labels"]))
-        return cls(study["title"], _frame(runs), others, study["published"])
+        chosen, tuning = tune(_frame(runs))
+        return cls(study["title"], chosen, others, study["published"], tuning)
 
     @property
     def alarms(self) -> list[str]:
@@ -146,11 +154,13 @@ def _run(folder: Path, labels: dict[str, str]) -> dict[str, Any]:
     config = _config(folder)
     summary = _summary(folder, config["attack"])
     evaluated = metrics(folder).reindex(
-        columns=["test_accuracy", "attack_success_rate", *MORE_METRICS]
+        columns=["test_accuracy", "attack_success_rate", *MORE_METRICS, *_VALIDATION]
     )
-    last = evaluated.dropna(how="all").tail(config["model"]["evaluate_last"]).mean()
+    count = config["model"]["evaluate_last"]
+    last = evaluated.dropna(how="all").tail(count).mean()
+    stop = config["model"].get("attack_stop")
     weighed = summary["false_positive_rate"] is not None
-    levels = {axis: level for axis, level in labels.items() if axis not in KEYS[1:]}
+    levels = {axis: level for axis, level in labels.items() if axis not in CONTEST}
     # A bare number says nothing without the name of its axis.
     names = [f"{a.rpartition('.')[2]} {v}" if is_number(v) else v for a, v in levels.items()]
     return {
@@ -161,15 +171,32 @@ def _run(folder: Path, labels: dict[str, str]) -> dict[str, Any]:
         **{key: labels.get(key) or _class_name(config[key]) for key in KEYS[1:]},
         "seed": config["seed_everything"],
         "rounds": summary["rounds"],
-        "last": config["model"]["evaluate_last"],
+        "last": count,
         "warnings": summary["warnings"],
         "skipped": summary["skipped_rounds"] / max(1, summary["rounds"]),
         "accuracy": last["test_accuracy"],
         **{name: last[name] for name in MORE_METRICS},
+        **evaluated[list(_VALIDATION)].loc[:stop].dropna(how="all").tail(count).mean(),
+        "tuning": labels.get(TUNING, ""),
         "success": last["attack_success_rate"],
+        "window": (config["model"].get("attack_start", 0), stop or summary["rounds"]),
+        **_course(evaluated["attack_success_rate"].dropna(), stop, count),
         "most_excluded": _most_excluded(clients(folder)) if weighed else float("nan"),
         **{key: float("nan") if summary[key] is None else summary[key] for key in _FROM_SUMMARY},
     }
+
+
+def _course(success: pd.Series, stop: int | None, last: int) -> dict[str, Any]:
+    """How a targeted attack fared in its window and after it, from its success by round."""
+    after = success[success.index > (stop or math.inf)]
+    during = success.drop(after.index)
+    course = {"peak": success.max(), "lifespan": math.nan, "outlasts": False}
+    course["window_success"] = during[during.index > during.index.max() - last].mean()
+    if stop and len(after) and len(during):
+        alive = success.loc[during.index[-1] :] >= LIFESPAN_SUCCESS
+        course["outlasts"] = alive.all()
+        course["lifespan"] = max(0, (alive.index[-1] if alive.all() else alive.idxmin()) - stop)
+    return course
 
 
 def is_number(text: str) -> bool:
@@ -183,14 +210,20 @@ def _frame(runs: list[dict[str, Any]]) -> pd.DataFrame:
     for run in runs:
         wanted = (run["labels"] | {"defense": CEILING}).items()
         fits = (o for o in oracles if o["seed"] == run["seed"] and o["labels"].items() <= wanted)
-        oracle = next(fits, {"accuracy": float("nan"), "success": float("nan"), "folder": None})
-        run["ceiling"] = oracle["accuracy"]
+        oracle: dict[str, Any] = next(fits, {"folder": None})
+        run["ceiling"] = oracle.get("accuracy", math.nan)
         run["ceiling_folder"] = oracle["folder"]
         run["gap"] = run["ceiling"] - run["accuracy"]
         # Some triggered samples get the target label from any model.
-        run["added_success"] = run["success"] - (
-            0 if pd.isna(oracle["success"]) else oracle["success"]
-        )
+        run["control"] = oracle.get("window_success", math.nan)
+        run["added_success"] = run["window_success"] - np.nan_to_num(run["control"])
+        harms = [
+            np.nan_to_num(oracle.get("val_accuracy", 1), nan=1) - run["val_accuracy"],
+            run["val_attack_success_rate"]
+            - np.nan_to_num(oracle.get("val_attack_success_rate", 0)),
+            run["val_rmse"] / 100,
+        ]
+        run["validation_harm"] = pd.Series(harms).max()
     frame = pd.DataFrame(runs)
     for key in KEYS if runs else ():
         frame[key] = pd.Categorical(frame[key], frame[key].unique())

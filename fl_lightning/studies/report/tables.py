@@ -4,8 +4,14 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from fl_lightning.studies.report.results import CEILING, KEYS, MORE_METRICS, Results
-from fl_lightning.studies.report.table import Table
+from fl_lightning.studies.report.results import (
+    CEILING,
+    KEYS,
+    LIFESPAN_SUCCESS,
+    MORE_METRICS,
+    Results,
+)
+from fl_lightning.studies.report.table import Best, Table
 
 _DETECTION = {
     "attacker_weight_share": "Attackers' weight",
@@ -40,16 +46,18 @@ def by_attack(runs: pd.DataFrame, figure: str, statistic: str = "mean") -> pd.Da
     return table.sort_index().sort_index(axis=1).rename(columns=str)
 
 
-def _grid(name: str, title: str, note: str, runs: pd.DataFrame, figure: str) -> Table:
+def _grid(
+    name: str, title: str, note: str, runs: pd.DataFrame, figure: str, best: Best = "max"
+) -> Table:
     means, deviations = (by_attack(runs, figure, statistic) for statistic in ("mean", "std"))
-    return Table(name, title, note, means, deviations)
+    return Table(name, title, note, means, deviations, best=best)
 
 
 def _worst_cases(runs: pd.DataFrame) -> Table:
     """Accuracy counts by the gap to Oracle where every run has one, since settings differ in
     difficulty, and else by the error rate."""
     compared = runs["gap"].notna().all()
-    figures = ["accuracy", "gap", "success", "added_success", "skipped", "test_rmse"]
+    figures = ["accuracy", "gap", "window_success", "added_success", "skipped", "test_rmse"]
     means = 100 * runs.groupby(KEYS, observed=True)[figures].mean()
     means["lost"] = means["gap"] if compared else 100 - means["accuracy"]
     means["test_rmse"] /= 100
@@ -61,7 +69,7 @@ def _worst_cases(runs: pd.DataFrame) -> Table:
     worst = (
         worst.sort_values("harm", kind="stable").reset_index().set_index(["defense", *KEYS[::2]])
     )
-    names = {"accuracy": "Accuracy", "gap": "Gap to Oracle", "success": "Attack success"}
+    names = {"accuracy": "Accuracy", "gap": "Gap to Oracle", "window_success": "Attack success"}
     names |= {"test_rmse": "RMSE", "skipped": "Rounds skipped", "cells": "Cells compared"}
     note = "Each defence's worst cell, by accuracy lost or targeted success; best defence first."
     return Table("worst-case", "Worst case", note, worst[list(names)].rename(columns=names))
@@ -79,6 +87,27 @@ def _published(results: Results, ours: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def _targeted(runs: pd.DataFrame) -> Iterator[Table]:
+    note = "In percent, at the end of the attack. In brackets is the control, under Oracle."
+    success = _grid("success", "Attack success", note, runs, "window_success", "min")
+    success.beside = by_attack(runs, "control")
+    success.beside_name = "control"
+    yield success
+    if runs["lifespan"].notna().any():
+        cells = runs[runs["lifespan"].notna()].groupby(KEYS, observed=True)
+        values = {
+            "Peak success": 100 * cells["peak"].mean(),
+            "Last success": 100 * cells["success"].mean(),
+            "Lifespan": cells["lifespan"].mean(),
+            "Seeds still above": cells["outlasts"].sum(),
+        }
+        note = (
+            f"The rounds after the attack until its success is below {LIFESPAN_SUCCESS:.0%}. Where "
+            "a seed is still above that at the end, the lifespan is longer than shown."
+        )
+        yield Table("lifespan", "Lifespan", note, pd.DataFrame(values), digits=1)
+
+
 def tables(results: Results) -> Iterator[Table]:
     runs = contenders(results)
     every = with_ceilings(results)
@@ -88,7 +117,7 @@ def tables(results: Results) -> Iterator[Table]:
     yield _worst_cases(runs)
     if runs["test_rmse"].notna().any():
         in_units = results.runs.assign(rmse=results.runs["test_rmse"] / 100)
-        yield _grid("rmse", "Test RMSE", "In the targets' own unit.", in_units, "rmse")
+        yield _grid("rmse", "Test RMSE", "In the targets' own unit.", in_units, "rmse", "min")
     accuracy = _grid("accuracy", "Test accuracy", note, every, "accuracy")
     published = _published(results, accuracy.values)
     if published.notna().any(axis=None):
@@ -103,10 +132,14 @@ def tables(results: Results) -> Iterator[Table]:
             )
     if runs["gap"].notna().any():
         note = "Points of accuracy below a server that is told who attacks, on the same seed."
-        yield _grid("gap", "Gap to Oracle", note, runs[runs["gap"].notna()], "gap")
-    if runs["success"].notna().any():
-        note = "In percent, for the targeted attacks."
-        yield _grid("success", "Attack success", note, runs[runs["success"].notna()], "success")
+        yield _grid("gap", "Gap to Oracle", note, runs[runs["gap"].notna()], "gap", "min")
+    if runs["window_success"].notna().any():
+        yield from _targeted(runs[runs["window_success"].notna()])
+    if results.tuning is not None:
+        note = "Each candidate's worst harm on the validation data, in points. The other tables "
+        note += "show the chosen ones."
+        values = {"Worst harm": 100 * results.tuning["max"], "Chosen": 1 * results.tuning["chosen"]}
+        yield Table("tuning", "Tuning", note, pd.DataFrame(values))
     detection = 100 * runs.groupby(KEYS, observed=True)[list(_DETECTION)].mean().dropna(how="all")
     if not detection.empty:
         note = (

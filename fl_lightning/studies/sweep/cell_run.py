@@ -27,17 +27,23 @@ class Interrupted(Exception):
 
 @dataclass(frozen=True)
 class CellRun:
-    """`home` is where the sweep was called, for relative paths and the user's own classes."""
+    """`home` is where the sweep was called, for relative paths and the user's own classes.
+
+    `start` is the run whose model this one begins with.
+    """
 
     folder: Path
     wanted: Checked
     home: Path
+    start: "CellRun | None" = None
 
     def state(self) -> Literal["new", "broken", "finished"]:
         """Refuses a folder whose rounds were run with other settings or data."""
         stored = folders.stored_settings(self.folder)
         if stored is None or not folders.has_saved(self.folder):
             return "new"
+        if self.start:  # its path changes when the study is moved
+            stored["model"]["init_from"] = None
         if change := first_change(stored, self.wanted.settings):
             self._refuse(change.name, change.old, change.new)
         if not (self.folder / folders.SUMMARY).exists():
@@ -56,17 +62,25 @@ class CellRun:
             "change, move that folder away, or choose another --out"
         )
 
+    def _first_model(self, start: "CellRun") -> str:
+        stored = folders.stored_settings(self.folder) if folders.has_saved(self.folder) else None
+        return stored["model"]["init_from"] if stored else str(start.folder)
+
     def __call__(self) -> str | None:
         """Begin or resume the run. Returns why it failed, if it did."""
         os.chdir(self.home)
         storage.lock(self.folder, patience=60).release()  # a killed sweep's worker may linger
         if (state := self.state()) == "finished":
             return None
+        if self.start and self.start.state() != "finished":
+            return f"its start, {self.start.folder.name}, has failed"
         (self.folder / ERROR_FILE).unlink(missing_ok=True)
         if state == "new":
             storage.write_text(self.folder / FINGERPRINT_FILE, json.dumps(self.wanted.code))
         options = [*self.wanted.settings.items(), ("trainer.enable_progress_bar", False)]
         options.append(("out", str(self.folder)))
+        if self.start:
+            options.append(("model.init_from", self._first_model(self.start)))
         if state == "broken":
             options.append(("ckpt_path", str(self.folder)))
         log = (self.folder / "log.txt").open("a", encoding="utf-8")

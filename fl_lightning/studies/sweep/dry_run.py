@@ -12,7 +12,7 @@ from fl_lightning.experiment.building import Experiment
 from fl_lightning.experiment.process import plain_errors
 from fl_lightning.experiment.settings import Settings
 from fl_lightning.studies.sweep.fingerprint import Fingerprint, fingerprint
-from fl_lightning.studies.sweep.study import Cell
+from fl_lightning.studies.sweep.study import TUNING, Cell
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,10 @@ class DryRun:
         try:
             with plain_errors():
                 settings = Settings.resolve([("defaults", self.defaults), *cell.options])
+                if TUNING in cell.labels and not settings.tree["data"]["validation"]:
+                    raise UserError("tuning needs data.validation, so as not to use the test set")
+                if cell.start and settings.tree["model"]["init_from"]:
+                    raise UserError("model.init_from belongs under the study's start")
                 checksum = self._check(Experiment(settings), begun)
                 return Checked(settings.tree, fingerprint(settings.tree), checksum)
         except UserError as error:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from fl_lightning.core.errors import UserError, suggestion
+from fl_lightning.core.migration import Tree
 from fl_lightning.experiment.settings import Options, options_from_mapping
 from fl_lightning.experiment.settings.files import config_file, read_mapping
 from fl_lightning.experiment.settings.parser import own_class_name
@@ -21,17 +22,21 @@ _KINDS = {
     "axes": dict | list,
     "seeds": int | list,
     "published": dict | str,
+    "start": dict,
 }
 _SET_BY_THE_SWEEP = ("seed_everything", "out", "ckpt_path")
+TUNING = "tuning"  # the label of a defence's candidate settings
+CONTEST = ("defense", "attack", TUNING)  # the labels that are no part of a cell's setting
 
 
 @dataclass(frozen=True)
 class Cell:
-    """One run: its level on each axis, its seed, and `fit`'s options."""
+    """One run: its levels, its seed, `fit`'s options, and the run that it starts from."""
 
     labels: dict[str, str]
     seed: int
     options: Options
+    start: "Cell | None" = None
 
     @property
     def name(self) -> str:
@@ -60,9 +65,10 @@ class Study:
             raise UserError(f"{file}: seeds must be whole numbers, such as [0, 1, 2]")
         cells: dict[str, Cell] = {}
         for seed, grid in product(seeds, _listed(tree.get("axes", {}))):
-            for labels, settings in _points(file, tree, grid):
-                given = [*options_from_mapping(settings), *options, ("seed_everything", seed)]
-                cell = Cell(labels, seed, given)
+            for labels, layers in _points(file, grid):
+                given = [*_options(file, tree, layers), *options, ("seed_everything", seed)]
+                start = _start(file, tree, labels, layers, options, seed)
+                cell = Cell(labels, seed, given, start)
                 if cells.setdefault(cell.name.lower(), cell) != cell:
                     raise UserError(f"{file}: two different cells are both named {cell.name}")
                 if len(cells) > MOST_CELLS:
@@ -139,20 +145,55 @@ def _levels(file: Path, axis: str, values: Any) -> dict[str, dict[str, Any]]:
     return levels
 
 
-def _points(
-    file: Path, tree: dict[str, Any], grid: Any
-) -> Iterator[tuple[dict[str, str], dict[str, Any]]]:
+def _points(file: Path, grid: Any) -> Iterator[tuple[dict[str, str], dict[str, Tree]]]:
+    """Each cell's level on each axis, and what those levels set."""
     if not isinstance(grid, dict):
         raise UserError(f"{file}: axes must map each name to its levels, not be {grid!r:.60}")
     axes = {str(axis): _levels(file, str(axis), values) for axis, values in grid.items()}
     for point in product(*axes.values()):
         labels = dict(zip(axes, point, strict=True))
-        layers = [tree.get("settings", {}), *(axes[axis][level] for axis, level in labels.items())]
-        settings = {"threads": 1} | {str(k): v for layer in layers for k, v in layer.items()}
-        if taken := [key for key in _SET_BY_THE_SWEEP if key in settings]:
-            raise UserError(f"{file}: the sweep sets {taken[0]}; use `seeds` and --out")
-        configs = _listed(tree.get("base", [])) + [
-            name for layer in layers for name in _listed(layer.get("config", []))
-        ]
-        found = [config_file(str(name), beside=file.absolute().parent) for name in configs]
-        yield labels, settings | {"config": found}
+        layers = {axis: dict(axes[axis][level]) for axis, level in labels.items()}
+        tuned = layers.get("defense", {}).pop("tune", None)
+        if tuned is None:
+            yield labels, layers
+            continue
+        if not (isinstance(tuned, dict) and tuned and all(map(_listed, tuned.values()))):
+            raise UserError(
+                f"{file}: tune must map options to lists of values, not be {tuned!r:.60}"
+            )
+        for values in product(*map(_listed, tuned.values())):
+            candidate = dict(zip(tuned, values, strict=True))
+            name = " ".join(
+                f"{k.removeprefix('defense.')} {label(v)}" for k, v in candidate.items()
+            )
+            yield labels | {TUNING: name}, layers | {TUNING: candidate}
+
+
+def _options(file: Path, tree: Tree, by_axis: dict[str, Tree]) -> Options:
+    layers = [tree.get("settings", {}), *by_axis.values()]
+    settings = {"threads": 1} | {str(k): v for layer in layers for k, v in layer.items()}
+    if taken := [key for key in _SET_BY_THE_SWEEP if key in settings]:
+        raise UserError(f"{file}: the sweep sets {taken[0]}; use `seeds` and --out")
+    configs = _listed(tree.get("base", [])) + [
+        name for layer in layers for name in _listed(layer.get("config", []))
+    ]
+    found = [config_file(str(name), beside=file.absolute().parent) for name in configs]
+    return options_from_mapping(settings | {"config": found})
+
+
+def _start(
+    file: Path,
+    tree: Tree,
+    labels: dict[str, str],
+    layers: dict[str, Tree],
+    options: Options,
+    seed: int,
+) -> Cell | None:
+    """The clean run that all cells of one setting and seed start from."""
+    if "start" not in tree:
+        return None
+    setting = {axis: level for axis, level in labels.items() if axis not in CONTEST}
+    shared = [*_options(file, tree, {axis: layers[axis] for axis in setting}), *options]
+    shared = [option for option in shared if option[0].partition(".")[0] not in CONTEST]
+    own = options_from_mapping({"defense": "FedAvg", "attack": None} | tree["start"])
+    return Cell(setting, seed, [*shared, *own, ("seed_everything", seed)])

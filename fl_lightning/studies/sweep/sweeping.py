@@ -16,7 +16,7 @@ from fl_lightning.studies.sweep.cell_run import ERROR_FILE, CellRun
 from fl_lightning.studies.sweep.cluster import run_on_ray
 from fl_lightning.studies.sweep.dry_run import DryRun
 from fl_lightning.studies.sweep.fingerprint import UNKNOWN, differences, stored_fingerprint
-from fl_lightning.studies.sweep.local import run_locally
+from fl_lightning.studies.sweep.local import Outcomes, run_locally
 from fl_lightning.studies.sweep.study import Cell, Study
 
 MANIFEST = "study.json"
@@ -60,6 +60,23 @@ def _check_code(runs: list[CellRun], allow_change: bool) -> None:
             return
 
 
+def _starts(
+    cells: list[Cell], begun: set[str], out: Path, dry_run: DryRun
+) -> dict[str, CellRun | None]:
+    """For each cell, the run that it starts from. One that cells have used cannot change."""
+    runs = {}
+    for name, start in {cell.start.name: cell.start for cell in cells if cell.start}.items():
+        home = out.absolute() / "starts" / name
+        runs[name] = CellRun(home, dry_run(start, folders.has_saved(home)), Path.cwd())
+    for name in {cell.start.name for cell in cells if cell.start and cell.name in begun}:
+        if runs[name].state() != "finished":
+            raise UserError(
+                f"{runs[name].folder} is missing or has other settings, but cells have started "
+                "from it. Undo the change, or choose another --out"
+            )
+    return {cell.name: runs[cell.start.name] if cell.start else None for cell in cells}
+
+
 def plan(
     study: Study, cells: list[Cell], out: Path, download: bool, allow_code_change: bool
 ) -> dict[str, CellRun]:
@@ -72,9 +89,11 @@ def plan(
     chosen = {cell.name for cell in cells}
     checked = [cell for cell in study.cells if cell.name in chosen or cell.name in begun]
     dry_run = DryRun(download, _defaults(out))
+    starts = _starts(checked, begun, out, dry_run)
     with tqdm(checked, "checking", bar_format=_BAR, leave=False, disable=None) as bar:
         runs = {
-            c.name: CellRun(homes[c.name], dry_run(c, c.name in begun), Path.cwd()) for c in bar
+            c.name: CellRun(homes[c.name], dry_run(c, c.name in begun), Path.cwd(), starts[c.name])
+            for c in bar
         }
     states = {name: run.state() for name, run in runs.items()}
     _check_code([run for name, run in runs.items() if name in begun], allow_code_change)
@@ -100,6 +119,17 @@ def _write_manifest(study: Study, planned: dict[str, CellRun], out: Path) -> Non
     storage.write_text(out / MANIFEST, json.dumps(manifest, indent=1))
 
 
+def _follow(kind: str, outcomes: Outcomes, count: int) -> dict[str, str]:
+    failures = {}
+    with closing(outcomes), tqdm(outcomes, kind, count, bar_format=_BAR, smoothing=0) as bar:
+        for run, failure in bar:
+            if failure:
+                failures[run.folder.name] = failure
+                storage.write_text(run.folder / ERROR_FILE, failure + "\n")
+                bar.set_postfix_str(f"{len(failures)} failed")
+    return failures
+
+
 def sweep(
     study: Study,
     cells: list[Cell],
@@ -115,25 +145,16 @@ def sweep(
     planned = plan(study, cells, out, True, allow_code_change)
     runs = [planned[cell.name] for cell in cells if planned[cell.name].state() != "finished"]
     lock = storage.lock(out)
-    failures = {}
+    failures: dict[str, str] = {}
     try:
         _write_manifest(study, planned, out)
-        if not runs:
-            return {}
-        outcomes = (
-            run_on_ray(runs, ray_address, gpus_per_cell)
-            if ray_address
-            else run_locally(runs, workers)
-        )
-        with (
-            closing(outcomes),
-            tqdm(outcomes, "cell", len(runs), bar_format=_BAR, smoothing=0) as bar,
-        ):
-            for run, failure in bar:
-                if failure:
-                    failures[run.folder.name] = failure
-                    storage.write_text(run.folder / ERROR_FILE, failure + "\n")
-                    bar.set_postfix_str(f"{len(failures)} failed")
+        starts = {run.start.folder: run.start for run in runs if run.start}
+        stages = {"start": [r for r in starts.values() if r.state() != "finished"], "cell": runs}
+        for kind, stage in stages.items():
+            if stage and ray_address:
+                failures |= _follow(kind, run_on_ray(stage, ray_address, gpus_per_cell), len(stage))
+            elif stage:
+                failures |= _follow(kind, run_locally(stage, workers), len(stage))
     finally:
         lock.release()
     return failures

@@ -1,0 +1,1 @@
+"""How attackers train a backdoor in."""

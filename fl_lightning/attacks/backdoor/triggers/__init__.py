@@ -1,0 +1,1 @@
+"""What makes a backdoored model give the target label."""
