@@ -3,6 +3,8 @@
 All of them stay right for rows as large as 1e38 and for rows that differ by very little.
 """
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -152,10 +154,17 @@ def sketch(rows: Tensor, width: int) -> Tensor:
     """
     if rows.shape[-1] <= width:
         return rows
-    draw = generator("sketch")
-    signs = torch.randint(2, rows.shape[-1:], generator=draw).to(rows) * 2 - 1
-    padded = torch.nn.functional.pad(rows * signs, (0, -rows.shape[-1] % width))
-    return padded.unflatten(-1, (-1, width)).sum(-2)
+    signed = rows * _signs(rows.shape[-1], rows.device)
+    whole, rest = signed.tensor_split([rows.shape[-1] // width * width], -1)
+    sums = whole.unflatten(-1, (-1, width)).sum(-2)
+    sums[..., : rest.shape[-1]] += rest
+    return sums
+
+
+@lru_cache(16)
+def _signs(count: int, device: torch.device) -> Tensor:
+    bits = torch.randint(2, (count,), generator=generator("sketch"), dtype=torch.int8)
+    return (2 * bits - 1).to(device)
 
 
 def median_scores(values: Tensor) -> Tensor:

@@ -163,8 +163,11 @@ def test_backdoor():
     clean = loop.test_set.inputs.clone()
     assert loop.attack.success(marked_means_six, loop.test_set) == 1
     assert torch.equal(loop.test_set.inputs, clean)
-    loop.attack.share = 0.32
-    assert loop.attack.poison((torch.zeros(50, 1, 28, 28), torch.zeros(50)))[1].sum() == 6 * 16
+    loop, _ = attacked(A.Backdoor())
+    assert (
+        loop.attack.trigger.poison((torch.zeros(50, 1, 28, 28), torch.zeros(50)), 0)[1].sum()
+        == 6 * 16
+    )
 
 
 def test_probe_bisects_to_the_largest_accepted_step():

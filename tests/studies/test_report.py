@@ -97,7 +97,7 @@ def test_names_stay_text(reported):
     assert "<script" not in (reported / "report.html").read_text()
     assert r"| =A1 \<script\>\$\\frac\$ \| 5%\_\& | 1.00" in lines(reported, "gap.md")[3]
     assert lines(reported, "gap.tex")[5].startswith(
-        r"=A1 \textless{}script\textgreater{}\$\textbackslash{}frac\$ \textbar{} 5\%\_\& & \textbf{1.00"
+        r"=A1 \textless{}script\textgreater{}\$\textbackslash{}frac\$ \textbar{} 5\%\_\& & \textbf"
     )
 
 

@@ -5,11 +5,10 @@ from torch import Tensor
 
 from fl_lightning.core.geometry import sketch
 from fl_lightning.core.state import Stateful
-from fl_lightning.defenses.adaaggrl.inversion import Inverted
+from fl_lightning.defenses.adaaggrl.inversion import MOST_FEATURES, Inverted
 from fl_lightning.inversion.mmd import mmd, similarity
 
 INVERSION_CUES = ("S_R", "S_cl", "S_cg", "S_lg")
-_MOST_FEATURES = 1024  # of a sample, that a client's history keeps
 
 
 class History(Stateful):
@@ -27,10 +26,10 @@ class History(Stateful):
         (c), its last one (l), and the mean (g) of the cohort, or of its rows marked `typical`.
         At a first visit S_cl and S_lg are NaN.
         """
-        current = sketch(inverted.features, _MOST_FEATURES)
+        current = inverted.features
         pairs = list(zip(clients, current, strict=True))
         last = torch.stack(
-            [sketch(self.last.get(k, now).to(now), _MOST_FEATURES) for k, now in pairs]
+            [sketch(self.last.get(k, now).to(now), MOST_FEATURES) for k, now in pairs]
         )
         group = current if typical is None or not typical.any() else current[typical]
         mean = group.mean(0).expand_as(current)

@@ -1,0 +1,167 @@
+"""All cues of a round, by name."""
+
+import math
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+from torch.nn.functional import pad
+
+from fl_lightning.core import geometry
+from fl_lightning.core.layout import apply_update
+from fl_lightning.core.seeding import generator
+from fl_lightning.core.state import Stateful
+from fl_lightning.data import Samples
+from fl_lightning.defenses.adaaggrl.cues import INVERSION_CUES
+from fl_lightning.defenses.adaaggrl.measuring import effects
+from fl_lightning.defenses.adaaggrl.measuring.directions import Directions
+from fl_lightning.defenses.adaaggrl.measuring.foreign import ForeignParts, foreign_cues
+from fl_lightning.defenses.adaaggrl.measuring.statistics import (
+    TINY,
+    Cues,
+    above_median,
+    log_norms,
+    with_peers,
+)
+from fl_lightning.defenses.server import Round, Server
+from fl_lightning.execution.chunks import chunks
+
+# Each cue, in groups, with what it means if a group gets a client excluded.
+GROUPS = {
+    "harms the model on the server's data": (
+        "loss worst_loss descent fit aim separation skill_gain confusion server"
+    ),
+    "changes the model's answers unlike honest training": (
+        "effect shift focus reinforcement upheaval visibility noise_effect peers_residual peers_shift"
+    ),
+    "points against the course of training": "peers progress momentum growth steadiness restoring",
+    "has an implausible length or shape": (
+        "length length_change density peak first_layer last_layer imbalance"
+    ),
+    "is too like another client's": "twin foreign_twin own_twin",
+    "was trained on inputs unlike everybody's": (
+        "foreign foreign_first foreign_most foreign_last concentration concentration_first "
+        "foreign_peers foreign_steadiness"
+    ),
+    "inverts to unsteady or unusual samples": " ".join(INVERSION_CUES),
+}
+CUES = tuple(name for names in GROUPS.values() for name in names.split())
+# What is known of the client and the federation, and is no sign of an attack by itself.
+FACTS = ("size", "cohort", "holdout", "outputs", "skill", "age")
+
+_SAMPLES = 256  # of the holdout, at most, that each update is tried on
+_NOISES = 32  # random inputs besides
+_OLD = 20  # rounds, from which a run's age makes no difference
+_SKETCH = 1024  # numbers that stand for an update
+_NUMBERS_AT_ONCE = 2**21  # bounds the memory
+_LARGEST = 1e6  # an output, or a length, beyond which nothing more is to be learnt
+
+
+def _sketch(rows: Tensor) -> Tensor:
+    narrow = geometry.sketch(rows, _SKETCH)
+    return pad(narrow, (0, _SKETCH - narrow.shape[-1])).cpu()
+
+
+class Measurer(Stateful):
+    stateful = ("directions",)
+
+    def __init__(self) -> None:
+        self.directions = Directions()
+
+    def __call__(self, server: Server, updates: Tensor, round: Round) -> TensorDict:
+        """The facts, and the cues but the paper's four. What cannot be measured is NaN."""
+        trial = _Trial(server, round)
+        each = max(trial.before.numel(), updates.shape[1])
+        parts = chunks(range(len(updates)), max(1, _NUMBERS_AT_ONCE // each))
+        found = [trial(updates[part[0] : part[-1] + 1]) for part in parts]
+        own = {name: torch.cat([part[name].cpu() for part in found]) for name in found[0]}
+        size = above_median(torch.tensor(round.sizes).log())
+        theta = _sketch(round.model[: updates.shape[1]])
+        own |= self.directions.cues(own["sketch"], own["foreign_sketch"], theta, round.clients)
+        own |= foreign_cues(own["foreign_figures"])
+        layers = above_median(own["layers"])
+        own |= {name: above_median(own[name]) for name in _WITH_UNITS}
+        own |= {
+            "length": above_median(own["length"] - size / 2),
+            "peers_residual": with_peers(own["residual_sketch"]),
+            "peers_shift": with_peers(own["shift_sketch"]),
+            "first_layer": layers[:, 0],
+            "last_layer": layers[:, -1],
+            "imbalance": layers.std(1, correction=0),
+        }
+        facts = {
+            "size": size,
+            "cohort": math.log(len(updates)),
+            "holdout": math.log1p(len(trial.samples)),
+            "outputs": math.log(server.executor.outputs),
+            "skill": trial.skill,
+            "age": math.log1p(min(round.index, _OLD)),
+        }
+        named = {name: own.get(name, torch.nan) for name in CUES} | facts
+        blank = torch.zeros(len(updates))
+        return TensorDict({name: blank + value for name, value in named.items()}, len(updates))
+
+
+_WITH_UNITS = ("visibility", "noise_effect", "density", "peak")
+
+
+class _Trial:
+    """Measures what needs no other client, on samples that are drawn anew each round."""
+
+    def __init__(self, server: Server, round: Round) -> None:
+        self.executor = executor = server.executor
+        self.theta = round.model
+        draw = generator(round.seed, "trial")
+        holdout = server.holdout
+        self.samples = holdout[torch.randperm(len(holdout), generator=draw)[:_SAMPLES]]
+        noise = server.noise(_NOISES * (1 if len(holdout) else 4), round.seed, "noise")
+        inputs = torch.cat([self.samples.batch()[0].to(noise.inputs), noise.inputs])
+        self.inputs = Samples(inputs, inputs.new_zeros(len(inputs)))
+        self.usual = slice(len(self.samples) or None)
+        self.before = self._outputs(self.theta)
+        self.foreign = ForeignParts(executor, self.theta, inputs[self.usual], draw)
+        self.skill = 0.0
+        if len(holdout):
+            self.skill = effects.skill(self.before[None, self.usual], self.samples.labels).item()
+            self.descent = -self._gradient()
+
+    def _outputs(self, model: Tensor) -> Tensor:
+        outputs = self.executor.predict(model, self.inputs)
+        return outputs.nan_to_num(0).clamp(-_LARGEST, _LARGEST)
+
+    @torch.enable_grad()
+    def _gradient(self) -> Tensor:
+        weights = self.theta[: self.executor.layout.trainable].clone().requires_grad_()
+        inputs, labels = self.samples.batch()
+        with self.executor.computing(exact=True):
+            loss = self.executor.task.loss(
+                self.executor.outputs_at(self.theta, weights, inputs), labels
+            )
+            return torch.autograd.grad(loss, weights)[0].nan_to_num(0, 0, 0)
+
+    def __call__(self, updates: Tensor) -> Cues:
+        after = torch.stack([self._outputs(apply_update(self.theta, u)) for u in updates])
+        on_usual = self.before[self.usual], after[:, self.usual]
+        cues = effects.unlabelled(*on_usual)
+        shift, residual = effects.split(*on_usual)
+        directions = geometry.unit(updates)
+        lengths = geometry.norms(updates).clamp(TINY, _LARGEST).float()
+        if len(self.samples):
+            cues |= effects.labelled(*on_usual, self.samples.labels)
+            cues["server"] = directions @ geometry.unit(self.descent)
+        figures, foreign = self.foreign(directions, _SKETCH)
+        tensors = self.executor.layout.views(directions).values()
+        matrices = [tensor for tensor in tensors if tensor.dim() > 2] or [directions]
+        return cues | {
+            "length": lengths.log(),
+            "visibility": cues["effect"] - lengths.log(),
+            "noise_effect": log_norms((after - self.before)[:, -_NOISES:]) - cues["effect"],
+            "density": (torch.linalg.vector_norm(directions, 1, 1) + TINY).log(),
+            "peak": (torch.linalg.vector_norm(directions, math.inf, 1) + TINY).log(),
+            "layers": torch.stack([log_norms(matrix) for matrix in matrices], 1),
+            "sketch": _sketch(directions) * lengths.cpu()[:, None],
+            "residual_sketch": _sketch(residual.flatten(1)),
+            "shift_sketch": _sketch(shift.flatten(1)),
+            "foreign_sketch": foreign,
+            "foreign_figures": figures,
+        }

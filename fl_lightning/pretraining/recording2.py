@@ -1,0 +1,55 @@
+"""Cues of honest and of poisoned updates, from runs of the generated federations."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from fl_lightning.core import geometry, storage
+from fl_lightning.core.seeding import generator
+from fl_lightning.data.samples import DataSplits
+from fl_lightning.defenses import Aggregate, Round
+from fl_lightning.defenses.adaaggrl.measured import MeasuringDefense
+from fl_lightning.pretraining.scenarios import scenario
+
+ROUNDS = 20
+_LEAKS = (0.0, 0.0, 0.15)  # in turn, the share of poisoned updates that a recording lets in
+_LONGEST = 2  # times the longest honest update, that one of them may be
+
+
+class Recorder(MeasuringDefense):
+    """It is told who attacks, and lets some in, so that the scorer also sees poisoned models."""
+
+    clairvoyant = True
+
+    def __init__(self, leak: float) -> None:
+        super().__init__(16, 3, None, ())
+        self.leak = leak
+        self.rounds: list[TensorDict] = []
+
+    def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
+        cues, _ = self.measure(updates, round)
+        cues["malicious"] = malicious = torch.tensor(round.malicious)
+        cues["client"] = torch.tensor(round.clients)
+        cues["round"] = torch.full_like(cues["client"], round.index)
+        self.rounds.append(cues)
+        leaked = torch.rand(len(updates), generator=generator(round.seed, "leak")) < self.leak
+        lengths = geometry.norms(updates)
+        factors = geometry.clip_factors(lengths, _LONGEST * (lengths * ~malicious).max())
+        return Aggregate.mean(updates, torch.tensor(round.sizes) * (leaked | ~malicious), factors)
+
+
+def recording(number: int, source: DataSplits, folder: Path) -> dict[str, Any]:
+    """A scenario's `visits` in order, its `kind` and its `attack`. The folder keeps them."""
+    file = folder / f"{number}.pt"
+    if not file.exists():
+        recorder = Recorder(_LEAKS[number % len(_LEAKS)])
+        drawn = scenario(number, source, recorder)
+        theta = drawn.theta
+        for index in range(ROUNDS):
+            theta = drawn.federation.next_model(theta, index)
+        visits = torch.cat(recorder.rounds).to_dict() if recorder.rounds else {}
+        storage.save({"visits": visits, "kind": drawn.kind, "attack": drawn.attack}, file)
+    return storage.load(file, "recording", "visits")
