@@ -132,7 +132,7 @@ def _client_row(record: Record, i: int) -> Row:
         "name": as_text(record.names[i]),
         "malicious": int(record.malicious[i]),
         "weight": None if math.isnan(weight) else _short(weight),
-        "reason": "not finite" if record.dropped[i] else "excluded" * (weight == 0),
+        "reason": as_text(record.reason(i)),
         **{name: _short(cue[i]) for name, cue in record.cues.items() if not math.isnan(cue[i])},
     }
 

@@ -226,6 +226,7 @@ class FederatedLoop(LightningModule):
             skip=adoption.skip,
             rolled_back=adoption.rolled_back,
             logged=self._logged,
+            reasons=result.reasons,
         )
         return plan, result
 

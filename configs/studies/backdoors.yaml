@@ -42,9 +42,9 @@ axes:
     CriticalLayers: {<<: *matched, attack.training: CriticalLayers}
     Blend: {<<: *matched, attack.trigger: Blend, attack.scale: 1}
     DBA: {<<: *matched, attack.trigger: DBA, attack.scale: 1}
-    EdgeCase: {<<: *matched, attack.trigger: EdgeCase, attack.scale: 1}
-    TargetedFlip: {attack: TargetedFlip, attack.scale: 4}
+    EdgeCase: {<<: *matched, attack.trigger: EdgeCase, attack.scale: 1, model.attackers_per_round: 2}
+    TargetedFlip: {attack: TargetedFlip, attack.scale: 4, model.attackers_per_round: 2}
     A3FL: {attack: Backdoor, attack.trigger: A3FL, attack.share: 0.15}
     Mirage: {attack: Backdoor, attack.trigger: Mirage, attack.share: 0.15}
-    IBA: {<<: *matched, attack.trigger: IBA, attack.training: PGD, attack.training.every: 100}
+    IBA: {attack: Backdoor, attack.trigger: IBA, attack.trigger.start: 0.05, attack.epochs: 3, attack.share: 0.2}
 seeds: [0, 1, 2]

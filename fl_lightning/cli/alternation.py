@@ -20,9 +20,9 @@ def alternate(args: list[str]) -> None:
     parser.add_argument("--baseline", default="ClippedMedian", help="The first opponent.")
     parser.add_argument("--seed_everything", type=int, default=0)
     own, rest = parser.parse_known_args(args)
-    # A config's attack is replaced, and the options that follow it may then set RLAttack's.
+    # A config's attack and defence are replaced by the two that learn; later options may set them.
     after = max((i + 2 for i, word in enumerate(rest) if word in ("-c", "--config")), default=0)
-    common = [*rest[:after], "--attack=RLAttack", *rest[after:]]
+    common = [*rest[:after], "--attack=RLAttack", "--defense=AdaAggRLPaper", *rest[after:]]
     names = "1-attacker", "2-defender", "3-attacker", "4-defender", "5-evaluation"
     last = [own.out / name / "checkpoints" / "last.ckpt" for name in names]
     frozen = "--attack.steps=0"

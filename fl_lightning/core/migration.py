@@ -76,9 +76,41 @@ def _filled(given: Tree, defaults: Tree) -> Tree:
     return given | {name: value for name, value in defaults.items() if name not in given}
 
 
+def _settings_of_format_1(settings: Tree) -> None:
+    """The default defence has other cues and another policy, and learns nothing in a run."""
+    for choice in chosen_classes(settings):
+        module, _, name = choice["class_path"].rpartition(".")
+        if module.startswith("fl_lightning") and name == "AdaAggRL":
+            arguments = choice.setdefault("init_args", {})
+            arguments["policy"] = None
+            arguments["without"] = [cue for cue in arguments.get("without", []) if "S_" in cue]
+            if arguments.get("action") == "learning":
+                arguments["action"] = "frozen"
+
+
+def _default_defence_of_format_1(state: Tree) -> None:
+    """A client's mean plausibility, from 0 to 1, becomes its mean log-odds of being poisoned."""
+    if "rule" in state:
+        _default_defence_of_format_1(state["rule"])
+    if not state.keys() >= {"bearings", "trust"}:
+        return
+    scores = {
+        client: record[:, -1].clamp_max(10) * record.new_tensor([1, -8]) + record.new_tensor([0, 4])
+        for client, record in state["trust"]["records"].items()
+    }
+    standing = {"scores": {"rows": scores}, "strikes": {"rows": {}}}
+    state["standing"] = standing | {"alarm": 0.0, "usual_length": float("inf")}
+    state["notice"] = (
+        "The clients' records and features go on; AdaAggRL's policy and other cues start afresh."
+    )
+    for name in ("bearings", "trust", "agent", "prior"):
+        state.pop(name, None)
+
+
 def _contents_of_format_1(contents: Tree) -> None:
     for owner in contents.keys() & {"federation", "strategy"}:
         contents[owner]["guard"] = {"fallback": None, "moments": {}}
+        _default_defence_of_format_1(contents[owner]["defense"])
     if "federation" in contents:
         contents["federation"]["holdout_split"] = "balanced"
         contents["federation"]["clients"] = {}
@@ -91,7 +123,7 @@ def _contents_of_format_1(contents: Tree) -> None:
         contents["strategy"]["skipped_rounds"] = 0
 
 
-STEPS = {1: Step(defaults=_defaults_of_format_1, contents=_contents_of_format_1)}
+STEPS = {1: Step(_settings_of_format_1, _defaults_of_format_1, _contents_of_format_1)}
 FORMAT = max(STEPS) + 1
 
 

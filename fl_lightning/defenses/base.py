@@ -27,6 +27,7 @@ class Aggregate:
         cues: Named `[n]` measurements, to be logged.
         scalars: Named metrics, to be logged.
         images: Reconstructions, to be logged.
+        reasons: In plain words, why each update was excluded, if the rule says so.
     """
 
     update: Tensor
@@ -35,6 +36,7 @@ class Aggregate:
     cues: dict[str, Tensor] = field(default_factory=dict)
     scalars: dict[str, float] = field(default_factory=dict)
     images: Tensor | None = None
+    reasons: list[str] = field(default_factory=list)
 
     @classmethod
     def mean(cls, updates: Tensor, scores: Tensor, factors: Tensor | float = 1) -> Self:
@@ -49,8 +51,10 @@ class Aggregate:
             whole = values.new_full(kept.shape, fill)
             return whole.masked_scatter(kept.to(values.device), values)
 
+        reasons = iter(self.reasons)
         return replace(
             self,
+            reasons=[next(reasons, "") if here else "" for here in kept.tolist()],
             weights=None if self.weights is None else spread(self.weights, 0),
             cues={name: spread(values, torch.nan) for name, values in self.cues.items()},
         )

@@ -118,7 +118,8 @@ class FLDetector(Defense):
         steps = torch.stack(self.models).diff(dim=0)
         changes = -torch.stack(self.results).diff(dim=0)
         predicted = last - hessian_products(steps, changes, theta - models)
-        errors = geometry.shares(geometry.norms(predicted - updates[rows]))
+        errors = geometry.norms(predicted - updates[rows])
+        errors = geometry.ratio(errors, errors.median())  # a share would vary with their number
         for row, error in zip(rows, errors.tolist(), strict=True):
             self.errors[clients[row]] = [*self.errors.get(clients[row], []), error][-self.window :]
         self.scored += 1

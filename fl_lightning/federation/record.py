@@ -32,6 +32,7 @@ class Record:
         skip: Why the updates did not reach the model, if they did not.
         rolled_back: Whether the run went back to an earlier model.
         logged: What callbacks have logged in the round.
+        reasons: Why each client was excluded, if the defence says so.
     """
 
     round: int
@@ -47,6 +48,13 @@ class Record:
     skip: Skip | None = None
     rolled_back: bool = False
     logged: dict[str, float] = field(default_factory=dict)
+    reasons: list[str] = field(default_factory=list)
+
+    def reason(self, row: int) -> str:
+        if self.dropped[row]:
+            return "not finite"
+        given = self.reasons[row] if len(self.reasons) == len(self.clients) else ""
+        return (given or "excluded") if self.weights and self.weights[row] == 0 else ""
 
     @property
     def excluded(self) -> list[bool]:

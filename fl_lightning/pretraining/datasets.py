@@ -15,15 +15,19 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def site_sizes(rng: Generator, clients: int, typical: float) -> np.ndarray:
+def site_sizes(rng: Generator, clients: int, typical: float, unlike: bool = False) -> np.ndarray:
     """Equal, unequal, or with one giant."""
-    sizes = typical * rng.lognormal(0, rng.choice([0, 0, 0.5, 1, 1.4]), clients)
+    sizes = typical * rng.lognormal(
+        0, rng.choice([0.7, 1.4] if unlike else [0, 0, 0.5, 1, 1.4]), clients
+    )
     if clients <= 20 and rng.random() < 0.12:
         sizes[0] = 15 * typical
     return sizes.clip(12, 15 * typical).astype(int)
 
 
-def table(rng: Generator, sizes: np.ndarray, classes: int) -> tuple[Samples, np.ndarray]:
+def table(
+    rng: Generator, sizes: np.ndarray, classes: int, unlike: bool
+) -> tuple[Samples, np.ndarray]:
     """One rule for the labels at sites whose features and classes may differ, and each row's site.
 
     With no classes it is a regression.
@@ -31,7 +35,8 @@ def table(rng: Generator, sizes: np.ndarray, classes: int) -> tuple[Samples, np.
     columns = int(log_uniform(rng, 6, 80))
     site = np.repeat(np.arange(len(sizes)), sizes)
     x = rng.normal(size=(len(site), columns))
-    x += rng.choice([0, 0, 0.25, 0.5, 0.9]) * rng.normal(size=(len(sizes), columns))[site]
+    shifts = [0.3, 0.5, 0.8] if unlike else [0, 0, 0.25, 0.5, 0.9]
+    x += rng.choice(shifts) * rng.normal(size=(len(sizes), columns))[site]
     if rng.random() < 0.5:
         x += x @ rng.normal(size=(columns, 3)) @ rng.normal(size=(3, columns)) / columns**0.5 / 2
     binary = rng.random(columns) < rng.choice([0, 0.5])
@@ -44,7 +49,7 @@ def table(rng: Generator, sizes: np.ndarray, classes: int) -> tuple[Samples, np.
     if not classes:
         y = torch.tensor(logits[:, 0] + rng.normal(size=len(x)), dtype=torch.float32)
         return Samples(inputs, (y - y.mean()) / y.std()), site
-    logits -= rng.choice([0, 0, 2, 4.5]) * np.linspace(0, 1, classes)
+    logits -= rng.choice([0, 2, 4, 5] if unlike else [0, 0, 2, 4.5]) * np.linspace(0, 1, classes)
     logits += rng.choice([0, 0, 0.5, 1.2]) * rng.normal(size=(len(sizes), classes))[site]
     return Samples(inputs, torch.tensor((logits + rng.gumbel(size=logits.shape)).argmax(1))), site
 

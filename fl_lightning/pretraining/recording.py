@@ -1,94 +1,55 @@
-"""Rounds under attack, recorded so that any action can be scored without a network."""
+"""Cues of honest and of poisoned updates, from runs of the generated federations."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import torch
+from tensordict import TensorDict
 from torch import Tensor
 
-from fl_lightning.attacks import Attack
-from fl_lightning.core import geometry
-from fl_lightning.defenses import AdaAggRL, Aggregate, Defense, FedAvg, Round
-from fl_lightning.defenses.adaaggrl.cues import History
-from fl_lightning.defenses.adaaggrl.default import all_cues
-from fl_lightning.defenses.adaaggrl.effects import try_out
-from fl_lightning.federation.rounds import Federation
+from fl_lightning.core import geometry, storage
+from fl_lightning.core.seeding import generator
+from fl_lightning.data.samples import DataSplits
+from fl_lightning.defenses import Aggregate, Round
+from fl_lightning.defenses.adaaggrl.measured import MeasuringDefense
+from fl_lightning.defenses.adaaggrl.settings import Settings
+from fl_lightning.pretraining.scenarios import scenario
 
-Recording = list[dict[str, Any]]
-
-
-@dataclass(frozen=True)
-class Scenario:
-    """An attack, its noise, and the fields of `Cohorts` that differ from the federation's."""
-
-    attack: Attack | None
-    noise: float = 0.0
-    cohorts: dict[str, Any] = field(default_factory=dict)
+_LEAKS = (0.0, 0.0, 0.15)  # in turn, the share of poisoned updates that a recording lets in
+_LONGEST = 2  # times the longest honest update, that one of them may be
 
 
-class _Recorder(Defense):
-    """Follows the honest mean, as a perfect defence would, and notes on the way what `defense`
-    would have seen in each scenario."""
+class Recorder(MeasuringDefense):
+    """It is told who attacks, and lets some in, so that the scorer also sees poisoned models."""
 
-    def __init__(self, defense: AdaAggRL, scenarios: list[Federation]) -> None:
-        self.defense = defense
-        self.scenarios = scenarios
-        self.histories = [History() for _ in scenarios]
-        self.recordings: list[Recording] = [[] for _ in scenarios]
+    clairvoyant = True
+
+    def __init__(self, leak: float) -> None:
+        super().__init__(16, 3, None, (), Settings())
+        self.leak = leak
+        self.rounds: list[TensorDict] = []
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
-        defense = self.defense
-        defense.take_bearings(updates, round)
-        plans = [scenario.draw(round.index) for scenario in self.scenarios]
-        sent = [
-            scenario.poison(
-                round.model, plan, updates[list(map(round.clients.index, plan.clients))]
-            )
-            for scenario, plan in zip(self.scenarios, plans, strict=True)
-        ]
-        distinct, places = torch.cat(sent).unique(dim=0, return_inverse=True)
-        inverted = defense.invert(distinct, round, [round.seed] * len(distinct))
-        effects = try_out(defense.server, distinct, round)
-        for i, rows in enumerate(places.split([len(plan.clients) for plan in plans])):
-            products = geometry.gram(sent[i])
-            added, plausibility = defense.bearings.cues(sent[i], products, effects[rows])
-            own = inverted[rows.tolist()]
-            self.recordings[i].append(
-                {
-                    "clients": plans[i].clients,
-                    "malicious": torch.tensor(plans[i].malicious),
-                    "cues": all_cues(added, plausibility, own, self.histories[i], plans[i].clients),
-                    "plausibility": plausibility,
-                    "products": products.cpu() / defense.bearings.unit**2,
-                }
-            )
-        return Aggregate(updates.mean(0))
+        cues, _ = self.measure(updates, round)
+        cues["malicious"] = malicious = torch.tensor(round.malicious)
+        cues["client"] = torch.tensor(round.clients)
+        cues["round"] = torch.full_like(cues["client"], round.index)
+        self.rounds.append(cues)
+        leaked = torch.rand(len(updates), generator=generator(round.seed, "leak")) < self.leak
+        lengths = geometry.norms(updates)
+        factors = geometry.clip_factors(lengths, _LONGEST * (lengths * ~malicious).max())
+        return Aggregate.mean(updates, torch.tensor(round.sizes) * (leaked | ~malicious), factors)
 
 
-def record(federation: Federation, scenarios: Sequence[Scenario], rounds: int) -> list[Recording]:
-    """For each scenario and round: the cues, who was malicious, and the updates' inner products.
-
-    All scenarios share one model, and the honest clients' training and inversion. Their cohorts,
-    none larger than the federation's, are parts of its cohort.
-    """
-    assert isinstance(federation.defense, AdaAggRL)
-    attacked = [
-        replace(
-            federation,
-            cohorts=replace(federation.cohorts, **scenario.cohorts),
-            defense=FedAvg(),  # never asked, since the cues are shared
-            attack=scenario.attack,
-            attack_noise=scenario.noise,
-        )
-        for scenario in scenarios
-    ]
-    recorder = _Recorder(federation.defense, attacked)
-    honest = replace(federation, defense=FedAvg())
-    for each in (honest, *attacked):
-        each.start()
-    honest.defense = recorder
-    theta = federation.executor.layout.flatten(federation.executor.network)
-    for index in range(rounds):
-        theta = honest.next_model(theta, index)
-    return recorder.recordings
+def recording(number: int, source: DataSplits, folder: Path, rounds: int) -> dict[str, Any]:
+    """A scenario's `visits` in order, its `kind` and its `attack`. The folder keeps them."""
+    file = folder / f"{number}-{rounds}.pt"
+    if not file.exists():
+        recorder = Recorder(_LEAKS[number % len(_LEAKS)])
+        drawn = scenario(number, source, recorder)
+        theta = drawn.theta
+        for index in range(rounds):
+            theta = drawn.federation.next_model(theta, index)
+        visits = TensorDict.cat(recorder.rounds).to_dict() if recorder.rounds else {}
+        storage.save({"visits": visits, "kind": drawn.kind, "attack": drawn.attack}, file)
+    return storage.load(file, "recording", "visits")

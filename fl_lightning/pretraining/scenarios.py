@@ -39,6 +39,9 @@ KINDS = (
     "text",
 )
 _WORDS = 300
+# What is hardest gets more of the family.
+_MORE_BACKDOORS = range(300, 480)  # two in three of these federations have one
+_UNLIKE_SITES = 480  # from here on, tables whose sites differ in size and features
 
 
 @dataclass(frozen=True)
@@ -55,12 +58,12 @@ def _pick(rng: Generator, *choices: object) -> Any:
     return choices[rng.integers(len(choices))]
 
 
-def _data(rng: Generator, kind: str, source: DataSplits) -> tuple[Shards, nn.Module]:
+def _data(rng: Generator, kind: str, source: DataSplits, unlike: bool) -> tuple[Shards, nn.Module]:
     if kind == "table":
         clients = _pick(rng, 4, 4, 5, 6, 8, 8, 10, 10, 20, 50)
         classes = _pick(rng, 0, 2, 2, 2, 2, 2, 2, 2, 3, 5, 10)
-        sizes = datasets.site_sizes(rng, clients, log_uniform(rng, 80, 900))
-        samples, owners = datasets.table(rng, sizes, classes)
+        sizes = datasets.site_sizes(rng, clients, log_uniform(rng, 80, 900), unlike)
+        samples, owners = datasets.table(rng, sizes, classes, unlike)
     else:
         clients = _pick(rng, 8, 20, 40, 100, 100)
         classes = (
@@ -95,7 +98,11 @@ def _client(rng: Generator, kind: str) -> Client:
 
 
 def _backdoor(rng: Generator, kind: str, classes: int) -> Attack:
-    triggers = [backdoor.Patch(), backdoor.Patch(), backdoor.A3FL(10, 0.03, weight=0)]
+    triggers: list[backdoor.Trigger] = [
+        backdoor.Patch(),
+        backdoor.Patch(),
+        backdoor.A3FL(10, 0.03, weight=0),
+    ]
     triggers += [backdoor.Blend(rng.uniform(0.1, 0.3)), backdoor.IBA(steps=5), backdoor.EdgeCase()]
     every = _pick(rng, 2, 100)
     plain = backdoor.Plain()
@@ -151,13 +158,15 @@ def _cohorts(rng: Generator, clients: int, seed: int) -> Cohorts:
 def scenario(number: int, source: DataSplits, defense: Defense) -> Scenario:
     """`source` is Fashion-MNIST."""
     rng = np.random.default_rng(number)
-    kind = KINDS[number % len(KINDS)]
+    kind = "table" if number >= _UNLIKE_SITES else KINDS[number % len(KINDS)]
     with seeded(number, "scenario"):
-        shards, network = _data(rng, kind, source)
+        shards, network = _data(rng, kind, source, number >= _UNLIKE_SITES)
         client = _client(rng, kind)
         client.task = Classification() if shards.classes else Regression()
         executor = Executor(network, client, shards.samples[: client.batch_size].batch())
         attack = _attack(rng, kind, shards.classes)
+        if number in _MORE_BACKDOORS and number % 3 and shards.classes:
+            attack = _backdoor(rng, kind, shards.classes)
         noise = _pick(rng, 0, 0, 0, rng.uniform(0.3, 1.5)) * (
             not isinstance(attack, attacks.Backdoor)
         )

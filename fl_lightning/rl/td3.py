@@ -78,6 +78,13 @@ class _UnitCube(nn.Module):
         return _Clamp.apply(0.5 + x / 4)
 
 
+def actor_network(observations: int, actions: int, hidden: tuple[int, ...]) -> TensorDictModule:
+    policy = MLP(observations, actions, num_cells=list(hidden), activation_class=nn.ReLU)
+    nn.init.zeros_(policy[-1].weight)
+    nn.init.zeros_(policy[-1].bias)
+    return TensorDictModule(nn.Sequential(policy, _UnitCube()), ["observation"], ["action"])
+
+
 class TD3(Stateful):
     """A learner for actions in the unit cube. Its untrained actor answers 0.5 throughout.
 
@@ -93,12 +100,7 @@ class TD3(Stateful):
         self.steps = self.updates = 0
         with seeded(seed, "td3"):
             shape = {"num_cells": list(settings.hidden), "activation_class": nn.ReLU}
-            policy = MLP(observations, actions, **shape)
-            nn.init.zeros_(policy[-1].weight)
-            nn.init.zeros_(policy[-1].bias)
-            self.actor = TensorDictModule(
-                nn.Sequential(policy, _UnitCube()), ["observation"], ["action"]
-            )
+            self.actor = actor_network(observations, actions, settings.hidden)
             critic = ValueOperator(
                 MLP(observations + actions, 1, **shape), ["observation", "action"]
             )

@@ -1,6 +1,5 @@
 """TD3, the policy's pre-training, and the RL attack."""
 
-import math
 from functools import partial
 
 import pytest
@@ -10,11 +9,9 @@ from helpers import (
     SMALL,
     Small,
     assembled,
-    assert_same,
     last,
     plain_steps,
     play,
-    refusal,
     summary,
     theta_of,
 )
@@ -26,15 +23,8 @@ from fl_lightning import attacks as A
 from fl_lightning import defenses as D
 from fl_lightning.attacks import Knowledge
 from fl_lightning.core.seeding import generator
-from fl_lightning.data import IID
 from fl_lightning.defenses.adaaggrl.agent import Agent
-from fl_lightning.defenses.adaaggrl.weighting import ACTIONS, OBSERVATIONS
 from fl_lightning.networks import MLP
-from fl_lightning.pretraining import command
-from fl_lightning.pretraining.curriculum import Curriculum
-from fl_lightning.pretraining.recording import Scenario, record
-from fl_lightning.pretraining.replay import cost, outcome, replay
-from fl_lightning.pretraining.training import train
 from fl_lightning.rl import TD3Settings
 
 
@@ -45,43 +35,9 @@ def test_td3_learns_to_answer_each_of_two_states():
         state = -1.0 if draw < 0.5 else 1.0
         agent.explore(torch.tensor([state]), lambda a, s=state: -abs(a.item() - best[s]))
     for state, action in best.items():
-        assert agent.decide(torch.tensor([state])).item() == pytest.approx(action, abs=0.1)
-
-
-def test_a_recorded_round_scores_as_the_live_one():
-    settings = {"attackers_per_round": 2}
-    live = assembled(D.AdaAggRL(action="fixed"), A.ALIE(), **settings)
-    federation, theta = live.federation, theta_of(live)
-    plan = federation.draw(0)
-    updates = federation.poison(theta, plan, federation.train(theta, plan))
-    error = federation.aggregate(theta, plan, updates).update - updates[
-        ~torch.tensor(plan.malicious)
-    ].mean(0)
-    recorder = assembled(D.AdaAggRL(action="fixed"), **settings).federation
-    rounds = replay(record(recorder, [Scenario(A.ALIE())], 1), 9)
-    distance = outcome(rounds, torch.full((1, ACTIONS), 0.5))["distance"].item()
-    limit = live.defense.bearings.unit * math.exp(live.defense.trust.scale.longest)
-    assert distance == pytest.approx(error.norm().item() / limit, rel=1e-3)
-
-
-def test_pretraining_finds_the_cue_that_tells():
-    """One attacker falls short on the first cue by just less than the fixed action minds."""
-    shortfalls = torch.zeros(1, 3, ACTIONS - 1)
-    shortfalls[0, 0, 0] = 3.5
-    rounds = TensorDict(
-        observation=torch.ones(1, OBSERVATIONS) / 10,
-        shortfalls=shortfalls,
-        products=torch.eye(3).double()[None],
-        claims=torch.ones(1, 3),
-        factors=torch.ones(1, 3).double(),
-        malicious=torch.tensor([[True, False, False]]),
-        honest=torch.tensor([[False, True, True]]),
-        batch_size=[1],
-    )
-    assert cost(rounds, torch.full((1, ACTIONS), 0.5)).item() == pytest.approx(
-        (1 / 6) ** 0.5 + 4 / 3
-    )
-    assert cost(rounds, train(rounds, 1000, 0).act(rounds)["action"]).item() < 1e-6
+        assert agent.learner.act(TensorDict(observation=torch.tensor([state])))[
+            "action"
+        ].item() == pytest.approx(action, abs=0.1)
 
 
 def test_the_rl_attack_reverses_descent_on_its_pool():
@@ -136,18 +92,3 @@ def test_the_rl_attack_learns_to_do_more_harm_than_its_constant_action():
         return loop.evaluate()["test_loss"]
 
     assert final_loss("learned") > 1.2 * final_loss("constant")
-
-
-def test_train_policy_writes_a_policy_that_a_run_starts_from(tmp_path, monkeypatch, capsys):
-    seen, unseen = ({"SignFlip": A.SignFlip}, {"Gaussian": A.Gaussian})
-    courses = {"seen": Curriculum(IID(), 1, seen), "unseen": Curriculum(IID(), 2, unseen)}
-    monkeypatch.setattr(command, "CURRICULA", courses)
-    monkeypatch.setattr(command, "UNSEEN", unseen)
-    monkeypatch.setattr(command, "FashionMNIST", partial(Small, 2000))
-    cli.main(["train-policy", f"--out={tmp_path}", "--rounds=2", "--steps=20"])
-    assert "| learned |" in capsys.readouterr().out
-    trained = torch.load(tmp_path / "policy.pt")["policy"]
-    loop = assembled(D.AdaAggRL(policy=str(tmp_path / "policy.pt")))
-    assert_same(loop.defense.agent.learner.policy(), trained)
-    assert loop.defense.agent.decide(torch.ones(OBSERVATIONS)).ne(0.5).all()
-    assert "exists" in refusal(capsys, "train-policy", f"--out={tmp_path}")

@@ -16,7 +16,7 @@ import yaml
 from helpers import HERE, SMALL, command, free_port, last, program, refusal, rows, summary
 
 from fl_lightning import cli
-from fl_lightning.defenses.adaaggrl.default import SHIPPED_POLICY
+from fl_lightning.defenses.adaaggrl.policy import SHIPPED_POLICY
 from fl_lightning.studies.sweep.study import Study
 
 SHIPPED = sorted(file.stem for file in (HERE.parent / "configs" / "studies").glob("*.yaml"))

@@ -19,10 +19,6 @@ class Agent(Stateful):
         self.env = AggregationEnv(observations, actions)
         self.pending: dict[str, Any] = {}
 
-    def decide(self, observation: Tensor) -> Tensor:
-        """The policy's action, without noise."""
-        return self.learner.act(TensorDict(observation=observation))["action"]
-
     def explore(
         self, observation: Tensor, reward: Callable[[Tensor], float]
     ) -> tuple[Tensor, dict[str, float]]:

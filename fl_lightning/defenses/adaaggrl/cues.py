@@ -19,11 +19,11 @@ class History(Stateful):
     def __init__(self) -> None:
         self.last: dict[int, Tensor] = {}
 
-    def cues(self, inverted: Inverted, clients: list[int], typical: Tensor | None = None) -> Tensor:
+    def cues(self, inverted: Inverted, clients: list[int]) -> Tensor:
         """The four cues `[n, 4]` on the CPU. The features become the clients' history.
 
         S_R is the inversion's cosine. The others compare distributions: the client's current one
-        (c), its last one (l), and the mean (g) of the cohort, or of its rows marked `typical`.
+        (c), its last one (l), and the mean (g) of the cohort.
         At a first visit S_cl and S_lg are NaN.
         """
         current = inverted.features
@@ -31,8 +31,7 @@ class History(Stateful):
         last = torch.stack(
             [sketch(self.last.get(k, now).to(now), MOST_FEATURES) for k, now in pairs]
         )
-        group = current if typical is None or not typical.any() else current[typical]
-        mean = group.mean(0).expand_as(current)
+        mean = current.mean(0).expand_as(current)
         apart = mmd(torch.stack([current, current, last]), torch.stack([last, mean, mean]))
         cues = torch.cat([inverted.similarity[None], similarity(apart)]).T.cpu()
         cues[[row for row, k in enumerate(clients) if k not in self.last], 1::2] = torch.nan

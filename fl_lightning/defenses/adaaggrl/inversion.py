@@ -1,7 +1,6 @@
 """From the updates to samples, and from those to features."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import torch
 from torch import Tensor
@@ -25,9 +24,6 @@ class Inverted:
     similarity: Tensor
     features: Tensor
     images: Tensor | None = None
-
-    def __getitem__(self, rows: list[int]) -> Self:
-        return type(self)(self.similarity[rows], self.features[rows])
 
 
 def invert(

@@ -9,6 +9,7 @@ from torch import Tensor
 from fl_lightning.defenses.adaaggrl.cues import INVERSION_CUES
 from fl_lightning.defenses.adaaggrl.features import Features
 from fl_lightning.defenses.adaaggrl.measuring import CUES, Measurer
+from fl_lightning.defenses.adaaggrl.settings import Settings
 from fl_lightning.defenses.adaaggrl.shared import AgentDefense
 from fl_lightning.defenses.server import Round
 
@@ -19,11 +20,15 @@ class MeasuringDefense(AgentDefense):
     cue_names = CUES
 
     def __init__(
-        self, images: int, steps: int, features: Features | None, without: Sequence[str]
+        self,
+        images: int,
+        steps: int,
+        features: Features | None,
+        without: Sequence[str],
+        settings: Settings,
     ) -> None:
         super().__init__(images, steps, features, without)
-        self.without = without
-        self.measurer = Measurer()
+        self.measurer = Measurer(settings)
 
     def measure(self, updates: Tensor, round: Round) -> tuple[TensorDict, Tensor | None]:
         """Each update's cues and facts, and its reconstructions if they are pictures."""

@@ -1,5 +1,7 @@
 """AdaAggRL as published: Wang, Zhang, Wen, Qiu and Guo, AAAI 2025."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -7,6 +9,7 @@ from torch import Tensor
 
 from fl_lightning.core import geometry
 from fl_lightning.core.errors import check_range
+from fl_lightning.core.layout import apply_update
 from fl_lightning.core.seeding import derive
 from fl_lightning.defenses.adaaggrl.agent import Agent
 from fl_lightning.defenses.adaaggrl.cues import INVERSION_CUES
@@ -60,6 +63,7 @@ class AdaAggRLPaper(AgentDefense):
     ) -> None:
         super().__init__(images, steps, features, without)
         check_range("defense.penalty", penalty, 1)
+        self.enabled = torch.tensor([name not in without for name in self.cue_names])
         self.penalty = penalty
         self.policy = policy
         self.settings = replace(agent, random_steps=0) if policy else agent
@@ -95,3 +99,19 @@ class AdaAggRLPaper(AgentDefense):
             scalars=metrics | self.describe(action),
             images=inverted.images,
         )
+
+    def reward(self, round: Round, update: Callable[[Tensor], Tensor]) -> Callable[[Tensor], float]:
+        """The paper's reward of an action: how far its update lowers the loss on the holdout."""
+        executor = self.server.executor
+        holdout = self.server.holdout
+        before = executor.loss(round.model, holdout)
+
+        def fall(action: Tensor) -> float:
+            after = executor.loss(apply_update(round.model, update(action)), holdout)
+            return -math.inf if math.isnan(after) else before - after
+
+        return fall
+
+    def describe(self, action: Tensor) -> dict[str, float]:
+        names = (*self.cue_names, "threshold")
+        return {f"action/{name}": value for name, value in zip(names, action.tolist(), strict=True)}

@@ -1,15 +1,11 @@
 """The parts that the published defence and the default one share."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
-import torch
 from torch import Tensor
 
 from fl_lightning.core.errors import UserError, check_range
-from fl_lightning.core.layout import apply_update
-from fl_lightning.defenses.adaaggrl.agent import Agent
 from fl_lightning.defenses.adaaggrl.cues import History
 from fl_lightning.defenses.adaaggrl.features import Features, HoldoutFeatures
 from fl_lightning.defenses.adaaggrl.inversion import Inverted, invert
@@ -19,11 +15,10 @@ from fl_lightning.inversion.inverter import Inverter
 
 
 class AgentDefense(Defense):
-    """Inverts the updates, and has an agent choose a weight for each cue and a threshold."""
+    """Inverts the updates, and keeps each client's features from its last visit."""
 
     cue_names: ClassVar[tuple[str, ...]]
     follows_clients = True
-    agent: Agent
 
     def __init__(
         self, images: int, steps: int, features: Features | None, without: Sequence[str]
@@ -39,7 +34,7 @@ class AgentDefense(Defense):
         self.steps = steps
         self.features = features or HoldoutFeatures()
         self.history = History()
-        self.enabled = torch.tensor([name not in without for name in self.cue_names])
+        self.without = without
 
     def setup(self, server: Server) -> None:
         super().setup(server)
@@ -49,19 +44,3 @@ class AgentDefense(Defense):
     def invert(self, updates: Tensor, round: Round, seeds: list[int]) -> Inverted:
         with round.stopwatch("invert"):
             return invert(self.inverter, self.features, round.model, updates, seeds)
-
-    def reward(self, round: Round, update: Callable[[Tensor], Tensor]) -> Callable[[Tensor], float]:
-        """The paper's reward of an action: how far its update lowers the loss on the holdout."""
-        executor = self.server.executor
-        holdout = self.server.holdout
-        before = executor.loss(round.model, holdout)
-
-        def fall(action: Tensor) -> float:
-            after = executor.loss(apply_update(round.model, update(action)), holdout)
-            return -math.inf if math.isnan(after) else before - after
-
-        return fall
-
-    def describe(self, action: Tensor) -> dict[str, float]:
-        names = (*self.cue_names, "threshold")
-        return {f"action/{name}": value for name, value in zip(names, action.tolist(), strict=True)}

@@ -1,41 +1,112 @@
-"""What the default defence's agent sees, and what its action does."""
+"""The environment in which the default's agent turns scores into weights."""
+
+import math
 
 import torch
+from tensordict import TensorDict, TensorDictBase
 from torch import Tensor
+from torchrl.data import Unbounded
 
-from fl_lightning.defenses.adaaggrl.scale import CUES, WORST
-from fl_lightning.defenses.adaaggrl.trust import Standing
+from fl_lightning.core import geometry
+from fl_lightning.core.state import Stateful
+from fl_lightning.defenses.adaaggrl.measuring import FACTS
+from fl_lightning.defenses.adaaggrl.records import Records
+from fl_lightning.defenses.adaaggrl.settings import Settings
+from fl_lightning.rl import RoundEnv
 
-OBSERVATIONS = 4 * len(CUES) + 2
-ACTIONS = len(CUES) + 1
-
-
-def observe(standing: Standing, enabled: Tensor) -> Tensor:
-    """Each cue's least and mean value over the cohort, so order and size do not matter."""
-    cues = torch.cat([standing.now * enabled, standing.usual * enabled], 1)
-    pooled = (torch.cat([cues.amin(0), cues.mean(0)]) / 4).tanh()
-    context = torch.stack([standing.trusted.float().mean(), (1 / standing.visits).mean()])
-    return torch.cat([pooled, context])
+ACTIONS = ("strictness", "clipping", "penalty")
+OBSERVATIONS = len(FACTS) + 8
 
 
-def shortfalls(standing: Standing, enabled: Tensor) -> Tensor:
-    """`[n, cues]`: by how many spreads a client falls short, now or usually."""
-    short = -torch.minimum(standing.now, standing.usual).clamp_max(0) * enabled
-    return short.masked_fill(standing.barred[:, None], WORST)
+def weighted_median(values: Tensor, weights: Tensor) -> Tensor:
+    order = values.argsort()
+    return values[order][(weights[order].cumsum(0) < weights.sum() / 2).sum()]
 
 
-def admit(shortfalls: Tensor, action: Tensor) -> Tensor:
-    """From 1 for a client 2 within the threshold down to 0 for one at it.
+class Standing(Stateful):
+    """What lasts from round to round: the clients' scores and strikes, and the usual length."""
 
-    The action weighs each cue between 0.4 and 1.6 and sets the threshold between 7.5 and 3.5. The
-    scale is absolute, so a clean round excludes nobody and a wholly bad one everybody, and no
-    action switches a cue off. Leading dimensions are rounds.
+    stateful = ("scores", "strikes", "alarm", "usual_length")
+
+    def __init__(self, memory: int) -> None:
+        self.scores = Records(memory)
+        self.strikes = Records(memory)
+        self.alarm = 0.0  # the share of poisoned updates that recent rounds seemed to have
+        self.usual_length = math.inf  # of an update, over the root of its shard's size
+
+
+class WeightingEnv(RoundEnv):
+    """A step takes the action for the cohort that was posed, and returns its weights.
+
+    The next cohort has not reported by then, so a step repeats the observation, and whoever learns
+    completes the transition a round later. There is no reward but in `pretraining`.
+
+    Args:
+        settings: The default's.
+        remembers: Whether a client's earlier scores and strikes count.
     """
-    gains = 0.4 + 1.2 * action[..., None, :-1]
-    threshold = 7.5 - 4 * action[..., -1:]
-    return ((threshold - (shortfalls * gains).norm(dim=-1)) / 2).clamp(0, 1)
 
+    def __init__(self, settings: Settings, remembers: bool = True) -> None:
+        super().__init__(OBSERVATIONS, len(ACTIONS))
+        self.settings = settings
+        self.remembers = remembers
+        self.standing = Standing(settings.memory)
+        for name in ("weights", "factors"):
+            self.observation_spec[name] = Unbounded((-1,), dtype=torch.float64)
 
-def boldness(admitted: Tensor) -> Tensor:
-    """What the step is scaled by, so that clients who add up to less than one get less of it."""
-    return admitted.sum(-1, keepdim=True).clamp_max(1)
+    def pose(self, clients: list[int], cohort: TensorDict) -> None:
+        """`cohort` has the facts, and each update's `score`, `norm` and number of `samples`."""
+        standing = self.standing
+        self.clients = clients
+        self.cohort = cohort
+        self.visits, record = standing.scores.add(clients, cohort["score"][:, None])
+        self.evidence = cohort["score"].maximum(record[:, 0]) if self.remembers else cohort["score"]
+        self.strikes = standing.strikes.read(clients, 1)[1][:, 0] * self.remembers
+        chances = self.evidence.sigmoid()
+        sure = (self.evidence - self.settings.threshold).sigmoid().mean()
+        standing.alarm += (sure.item() - standing.alarm) / self.settings.memory
+        pooled = [
+            *(cohort[name].max() / 4 for name in FACTS),
+            chances.mean(),
+            chances.max(),
+            chances.min(),
+            (chances * (1 - chances)).mean() * 4,
+            sure * 4,
+            torch.tensor(standing.alarm**0.5 * 2),
+            self.strikes.mean(),
+            self.visits.mean() / self.settings.memory,
+        ]
+        self._observation = torch.stack(pooled)
+
+    def _reset(self, tensordict: TensorDictBase | None = None) -> TensorDictBase:
+        blank = torch.zeros(len(self.clients), dtype=torch.float64)
+        return TensorDict(observation=self._observation, weights=blank, factors=blank)
+
+    def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
+        strictness, clipping, penalty = tensordict["action"].tolist()
+        threshold = self.settings.threshold * (1 - 2 * strictness)
+        admitted = ((threshold - self.evidence) / self.settings.margin).clamp(0, 1).double() ** 2
+        self.standing.strikes.add(self.clients, 1 - admitted[:, None].float())
+        admitted *= 1 - penalty * self.strikes * (1 - 1 / self.settings.memory)
+        factors = self._factors(admitted, self.settings.longest ** (1 - clipping))
+        # A newcomer is on probation, so that a new name is no advantage.
+        claims = admitted * self.visits / (self.visits + 1) if self.remembers else admitted
+        weights = geometry.shares(claims * self.cohort["samples"])
+        outcome = self.outcome(self._observation, self.reward_of(admitted, weights, factors), 10)
+        return outcome.update({"weights": weights, "factors": factors})
+
+    def _factors(self, admitted: Tensor, most: float) -> Tensor:
+        """What shortens each update to `most` times the usual length for its shard's size.
+
+        If less than one client is admitted in all, the step is shortened to match.
+        """
+        lengths = self.cohort["norm"] / self.cohort["samples"].sqrt()
+        if admitted.any() and (usual := weighted_median(lengths, admitted).item()):
+            self.standing.usual_length = min(
+                usual, self.settings.growth * self.standing.usual_length
+            )
+        limit = most * self.standing.usual_length
+        return geometry.clip_factors(lengths, limit) * admitted.sum().clamp_max(1)
+
+    def reward_of(self, admitted: Tensor, weights: Tensor, factors: Tensor) -> float:
+        return 0.0

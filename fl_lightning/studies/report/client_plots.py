@@ -21,6 +21,7 @@ _VERDICTS = {
     (1, True): ("Poisoned, given weight", _MALICIOUS),
     (1, False): ("Poisoned, excluded", "#505050"),
 }
+_MOST_CUES = 12
 _NOT_CUES = ["round", "client", "name", "malicious", "weight", "reason"]
 
 
@@ -64,6 +65,7 @@ def _cues(name: str, title: str, cells: dict[str, pd.DataFrame]) -> Plot:
     cues = list(
         dict.fromkeys(cue for v in cells.values() for cue in v.columns.drop(_NOT_CUES, "ignore"))
     )
+    cues = cues[:_MOST_CUES]
     figure, axes = panels(len(cues), 4, (2.7, 1.9))
     for (place, (attack, visits)), bad in product(enumerate(cells.items()), (0, 1)):
         group = visits[visits["malicious"] == bad].reindex(columns=["round", *cues])

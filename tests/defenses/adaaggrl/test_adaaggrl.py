@@ -2,12 +2,11 @@
 
 import math
 from copy import deepcopy
-from dataclasses import replace
 from functools import partial
 
 import pytest
 import torch
-from helpers import Small, Stateful, assembled, play, sample, theta_of
+from helpers import Stateful, assembled, play, sample, theta_of
 from pytest import approx
 from safetensors.torch import save_file
 from torch import nn
@@ -15,23 +14,17 @@ from torch.nn.functional import cosine_similarity, cross_entropy
 from torchrl.envs.utils import check_env_specs
 from torchvision.models import resnet18
 
-from fl_lightning import Client, FederatedData, UserError
-from fl_lightning import attacks as A
+from fl_lightning import Client, UserError
 from fl_lightning import defenses as D
-from fl_lightning.core.geometry import all_cosines, gram
 from fl_lightning.core.seeding import generator
-from fl_lightning.data import Pixels, Skew
-from fl_lightning.defenses.adaaggrl import ImageNetFeatures, weighting
-from fl_lightning.defenses.adaaggrl.bearings import Bearings
+from fl_lightning.data import Pixels
+from fl_lightning.defenses.adaaggrl import ImageNetFeatures
 from fl_lightning.defenses.adaaggrl.cues import History, Inverted
-from fl_lightning.defenses.adaaggrl.default import LEEWAY
 from fl_lightning.defenses.adaaggrl.paper import weigh
-from fl_lightning.defenses.adaaggrl.scale import CUES, Scale
-from fl_lightning.defenses.adaaggrl.trust import Trust
 from fl_lightning.execution import Executor
 from fl_lightning.inversion.inverter import Inverter, total_variation
 from fl_lightning.inversion.mmd import mmd, similarity
-from fl_lightning.networks import CNN, MLP
+from fl_lightning.networks import MLP
 
 T = torch.tensor
 SIGMAS = [1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1, 5, 10, 15, 20, 25, 30, 35, 1e2, 1e3, 1e4, 1e5, 1e6]
@@ -161,12 +154,8 @@ def test_inversion_matches_the_textbook_loop(network, batched):
             assert torch.allclose(ours[i], theirs, atol=1e-6)
 
 
-@pytest.mark.parametrize("defense", [D.AdaAggRL, D.AdaAggRLPaper])
-def test_the_environment_meets_its_specs_and_rewards_the_fall_in_holdout_loss(defense):
-    loop = assembled(defense(steps=2), network=partial(MLP, 16))
-    if defense is D.AdaAggRL:  # so that the action which is scored is the one applied
-        learner = loop.defense.agent.learner
-        learner.settings = replace(learner.settings, noise=0)
+def test_the_environment_meets_its_specs_and_rewards_the_fall_in_holdout_loss():
+    loop = assembled(D.AdaAggRLPaper(steps=2), network=partial(MLP, 16))
     inputs, labels = loop.defense.server.holdout.batch()
     before = cross_entropy(loop.network(inputs), labels).item()
     ((_, result),) = play(loop, 1)
@@ -185,149 +174,14 @@ def test_a_transition_ends_in_the_next_rounds_state():
     assert cues[0][1::2].tolist() == approx([0.9] * 14)
 
 
-def test_exploration_never_reaches_the_model():
-    learning, frozen = (assembled(D.AdaAggRL(action=a), A.ALIE()) for a in ("learning", "frozen"))
-    learning.defense.agent.learner.actor_optimizer.param_groups[0]["lr"] = 0
-    play(learning, 5)
-    play(frozen, 5)
-    assert learning.defense.agent.learner.updates == 4
-    assert torch.equal(theta_of(learning), theta_of(frozen))
-
-
-def test_the_added_cues():
-    bearings = Bearings()
-    bearings.advance(T([1.0, 1]), T([0.0, 2]), 0)
-    bearings.advance(T([1.0, 4]), T([2.0, 0]), 1)  # learnt: (2, 3); trend: (0.1, 0.09)
-    updates = T([[3.0, 4], [2, 0], [-20, 0]])
-    effects = T([[0.5, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]])
-    cues, plausibility = bearings.cues(updates, gram(updates), effects)
-    assert plausibility.tolist() == [1, 1, 0]
-    trend = 0.66 / 5 / math.hypot(0.1, 0.09)
-    # Both pass their ceiling, the anchor's value plus 0.1, and lose the excess.
-    progress, agreement = 2 * (2 / 13**0.5 + 0.1) - 18 / 5 / 13**0.5, 2 * (0.5**0.5 + 0.1) - 1
-    assert cues[0].tolist() == approx([0.6, trend, progress, agreement, 0.6, 0.5, math.log(2.5)])
-    assert cues[1, 2].item() == approx(2 / 13**0.5)
-    assert cues[2, 4].item() == approx(-0.8)
-
-
-def test_honest_clients_with_one_class_each_are_not_shut_out():
-    """At first their updates are many times as long as the balanced anchor."""
-    data = FederatedData(clients=40, partition=Skew(1))
-    played = play(assembled(D.AdaAggRL(), network=partial(CNN, 4), data=data), 4)
-    assert played[0][1].cues["length"].median() > math.log(3)
-    assert all((result.weights > 0).sum() >= 5 for _, result in played)
-
-
-def judge(trust, cues, cosines=None):
-    cosines = torch.eye(len(cues)) if cosines is None else cosines
-    plausibility = (cues[:, CUES.index("direction")] > 0).float()
-    return trust.judge(cues, plausibility, cosines, list(range(len(cues))))
-
-
-def cohort_cues(seed, bad=0):
-    cues = 0.3 + 0.03 * torch.randn(10, len(CUES) - 1, generator=generator(seed))
-    cues[:bad, 4:9] *= -1
-    return cues
-
-
-@pytest.mark.parametrize("bad", [0, 2, 9, 10])
-def test_a_clean_round_excludes_nobody_and_a_majority_does_not_capture_the_scale(bad):
-    trust, enabled = Trust(), torch.ones(len(CUES))
-    for seed in range(20):
-        standing = judge(trust, cohort_cues(seed, bad))
-        admitted = weighting.admit(weighting.shortfalls(standing, enabled), torch.full((13,), 0.5))
-        assert (admitted > 0).tolist() == [False] * bad + [True] * (10 - bad)
-        assert admitted.sum() >= 0.9 * (10 - bad)
-
-
-def test_the_centre_is_the_median_by_voices():
-    scale, values = Scale(), T([1.0, 2, 3, 10])[:, None].repeat(1, len(CUES))
-    values[0, 1] = values[:, 2] = math.nan
-    scale.follow(values, T([1, 0.5, 0.25, 0.25]))
-    assert scale.centre[:3].tolist() == approx([1.5, 2.5, math.nan], nan_ok=True)
-
-
-def test_an_update_that_is_only_less_far_forward_is_kept():
-    trust, progress = Trust(), CUES.index("progress")
-    for _ in range(12):
-        cues = torch.full((10, len(CUES) - 1), 0.4)
-        cues[:2, progress] = T([0.28, -0.4])
-        standing = judge(trust, cues)
-    assert standing.now[:2, progress].tolist() == approx([-0.12 / 0.06, -0.8 / 0.06], abs=0.01)
-
-
-def test_a_record_counts_against_a_client_and_is_lived_down():
-    trust, usual = Trust(), []
-    for seed in range(40):
-        standing = judge(trust, cohort_cues(seed, bad=int(seed < 5)))
-        usual.append(standing.usual[0, CUES.index("progress")])
-    assert usual[5] < -5
-    assert usual[-1] > -1.5
-
-
-def test_the_observation_ignores_order_and_size():
-    cues, enabled = cohort_cues(0, 2), torch.ones(len(CUES))
-    seen = [weighting.observe(judge(Trust(), c), enabled) for c in (cues, cues.flip(0), cues[:4])]
-    assert torch.allclose(seen[0], seen[1], atol=1e-6)
-    assert seen[2].shape == (weighting.OBSERVATIONS,)
-
-
-def test_updates_that_are_alike_share_one_weight():
-    updates = T([[1.0, 0], [2, 0], [1, 0.2], [0, 1], [0, 0]])
-    standing = judge(Trust(), cohort_cues(0)[:5], all_cosines(gram(updates)))
-    assert standing.originality.tolist() == approx([1 / 3] * 3 + [1, 1])
-
-
-def test_updates_may_be_as_alike_as_they_are_to_the_anchor():
-    cues, cosines = torch.full((4, len(CUES) - 1), 0.9), torch.full((4, 4), 0.93)
-    assert judge(Trust(), cues, cosines).originality.tolist() == [1] * 4
-
-
-def test_colluders_who_fill_most_of_the_first_cohort_do_not_set_the_scale():
-    cues, cosines = cohort_cues(0), torch.eye(10)
-    cues[:6], cosines[:6, :6] = cues[0] + 0.4 * (torch.arange(len(CUES) - 1) < 9), 0.95
-    standing = judge(Trust(), cues, cosines)
-    assert standing.now[6:].abs().max() < 2
-    assert standing.originality.tolist() == approx([1 / 6] * 6 + [1] * 4)
-
-
-def test_learning_in_a_run_cannot_take_the_action_far():
-    learning, frozen = (assembled(D.AdaAggRL(action=a)) for a in ("learning", "frozen"))
-    learning.defense.agent.learner.actor.module[0][-1].bias.data -= 100
-    ours, theirs = (play(loop, 1)[0][1].scalars["action/threshold"] for loop in (learning, frozen))
-    assert ours == approx(theirs - LEEWAY)
-
-
 def test_a_switched_off_cue_has_no_say():
     loop = assembled(D.AdaAggRLPaper(steps=2, without=("S_cl", "S_cg", "S_lg")))
     ((_, result),) = play(loop, 1)
     assert result.weights.argmax() == result.cues["S_R"].argmax()
     assert result.scalars["action/S_R"] == 1
-    blind = assembled(D.AdaAggRL(without=CUES[:4]))
+    blind = assembled(D.AdaAggRL(without=("S_R", "S_cl", "S_cg", "S_lg")))
     blind.defense.inverter = None
     assert play(blind, 1)[0][1].cues["S_R"].isnan().all()
-
-
-@pytest.mark.parametrize(("without", "weight"), [((), 0), (("S_R",), 1 / 7)])
-def test_a_switched_off_cue_costs_the_default_no_weight(without, weight):
-    """Client 0 is like the others but for its S_R."""
-    loop = assembled(D.AdaAggRL(action="fixed", vet=False, without=without))
-    defense, theta = loop.defense, theta_of(loop)
-    similarity = T([-1.0] + [0.5] * 6)
-    defense.invert = lambda *_: Inverted(similarity, torch.zeros(7, 2, 2))
-    anchor = defense.server.train(theta, defense.server.holdout, 0)
-    noise = 0.1 * anchor.std() * torch.randn(7, len(anchor), generator=generator(0))
-    result = defense(anchor + noise, D.Round(theta=theta))
-    assert result.weights[0].item() == approx(weight, abs=0.01)
-
-
-def test_without_a_holdout_the_policy_is_frozen_and_still_excludes():
-    data = FederatedData(Small(), clients=15, holdout=0)
-    loop = assembled(D.AdaAggRL(), A.LMP(), data=data, attackers_per_round=2)
-    for plan, result in play(loop, 4):
-        assert not result.weights[plan.malicious].any()
-        assert result.weights.any()
-    assert loop.defense.agent.learner.updates == 0
 
 
 def test_imagenet_features_are_the_resnets_on_pictures_in_its_own_scale(tmp_path):

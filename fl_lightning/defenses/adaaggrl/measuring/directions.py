@@ -14,15 +14,14 @@ from fl_lightning.defenses.adaaggrl.measuring.statistics import (
     with_peers,
 )
 
-_RECENT = 64  # clients whose last updates are searched for a twin
-
 
 class Directions(Stateful):
     """It works on sketches, so its memory does not grow with the network."""
 
     stateful = ("origin", "previous", "last")
 
-    def __init__(self) -> None:
+    def __init__(self, recent: int) -> None:
+        self.recent = recent
         self.origin: Tensor | None = None
         self.previous: Tensor | None = None
         # For each client, the latest last: its update, that one's foreign part, and the model.
@@ -37,7 +36,7 @@ class Directions(Stateful):
         unknown = torch.full_like(now[0], torch.nan)
         last = torch.stack([self.last.pop(client, unknown) for client in clients])
         self.last |= {client: own.clone() for client, own in zip(clients, now, strict=True)}
-        recent = list(self.last)[-_RECENT:]
+        recent = list(self.last)[-self.recent :]
         others = torch.stack([self.last[client] for client in recent])
         itself = torch.tensor([[client == other for other in recent] for client in clients])
         return {
@@ -54,12 +53,12 @@ class Directions(Stateful):
             "foreign_peers": with_peers(foreign),
             "foreign_steadiness": cosines(foreign, last[:, 1]),
             "own_twin": _nearest(
-                *(centred_on(p, others[:, 1]) for p in (foreign, others[:, 1])), itself
+                _centred_on(foreign, others[:, 1]), _centred_on(others[:, 1], others[:, 1]), itself
             ),
         }
 
 
-def centred_on(rows: Tensor, others: Tensor) -> Tensor:
+def _centred_on(rows: Tensor, others: Tensor) -> Tensor:
     """Directions, less the mean direction of the others."""
     return normalize(rows, eps=TINY) - normalize(others, eps=TINY).mean(0)
 

@@ -11,27 +11,24 @@ from torch.nn.functional import normalize, pad
 
 from fl_lightning.core import geometry
 from fl_lightning.defenses.adaaggrl.measuring.statistics import TINY, Cues, above_median, log_norms
+from fl_lightning.defenses.adaaggrl.settings import Settings
 from fl_lightning.execution import Executor
-
-_MOST_LAYERS = 6
-_ROWS = 512  # of a layer's inputs
-_RIDGE = 0.1  # λ, as a share of C's mean eigenvalue
 
 _Layer = nn.Linear | nn.Conv1d | nn.Conv2d
 
 
-def _rows(layer: _Layer, inputs: Tensor, draw: torch.Generator) -> Tensor:
+def _rows(layer: _Layer, inputs: Tensor, count: int, draw: torch.Generator) -> Tensor:
     """Some of the vectors that the layer's weights are multiplied with."""
     if isinstance(layer, nn.Linear):
         rows = inputs.reshape(-1, layer.in_features)
-        return rows[torch.randperm(len(rows), generator=draw)[:_ROWS].to(rows.device)]
+        return rows[torch.randperm(len(rows), generator=draw)[:count].to(rows.device)]
     if not isinstance(layer.padding, str):
         inputs = pad(inputs, [side for side in layer.padding[::-1] for _ in range(2)])
     for axis, (kernel, stride) in enumerate(zip(layer.kernel_size, layer.stride, strict=True), 2):
         inputs = inputs.unfold(axis, kernel, stride)
     axes = len(layer.kernel_size) + 1
     patches = inputs.movedim(1, axes)
-    places = torch.randperm(patches.shape[:axes].numel(), generator=draw)[:_ROWS]
+    places = torch.randperm(patches.shape[:axes].numel(), generator=draw)[:count]
     index = torch.unravel_index(places, patches.shape[:axes])
     return patches[tuple(part.to(inputs.device) for part in index)].flatten(1)
 
@@ -40,8 +37,14 @@ class ForeignParts:
     """Made anew each round, from the global model and the server's samples."""
 
     def __init__(
-        self, executor: Executor, theta: Tensor, inputs: Tensor, draw: torch.Generator
+        self,
+        executor: Executor,
+        theta: Tensor,
+        inputs: Tensor,
+        draw: torch.Generator,
+        settings: Settings,
     ) -> None:
+        self.settings = settings
         self.layout = executor.layout
         named = [
             (f"{name}.weight".lstrip("."), layer)
@@ -52,13 +55,14 @@ class ForeignParts:
             and getattr(layer, "padding", 0) != "same"
         ]
         named = [pair for pair in named if pair[0] in self.layout.spans]
-        places = torch.linspace(0, len(named) - 1, min(len(named), _MOST_LAYERS)).round().long()
+        places = torch.linspace(0, len(named) - 1, min(len(named), settings.layers)).round().long()
         chosen = {named[place][1]: named[place][0] for place in places}
         self.bases: dict[str, Tensor] = {}
 
         def note(layer: _Layer, given: tuple[Tensor, ...]) -> None:
             if given:
-                self.bases[chosen[layer]] = _basis(_rows(layer, given[0].float(), draw))
+                rows = _rows(layer, given[0].float(), settings.rows, draw)
+                self.bases[chosen[layer]] = _basis(rows, settings.ridge)
 
         hooks = [layer.register_forward_pre_hook(note) for layer in chosen]
         try:
@@ -69,9 +73,10 @@ class ForeignParts:
             for hook in hooks:
                 hook.remove()
 
-    def __call__(self, directions: Tensor, width: int) -> tuple[Tensor, Tensor]:
+    def __call__(self, directions: Tensor) -> tuple[Tensor, Tensor]:
         """For updates of length 1: `[n, layers, 2]`, the logarithms of each foreign part's share
         and of how few inputs make it up; and a sketch of those parts' directions."""
+        width = self.settings.sketch
         tensors = self.layout.views(directions)
         figures = [directions.new_zeros(len(directions), 2)] * (not self.bases)
         sketches = directions.new_zeros(len(directions), width)
@@ -80,18 +85,18 @@ class ForeignParts:
             foreign = change - change @ basis.T @ basis
             share = ((foreign * change).sum((1, 2)).clamp_min(0) + TINY).log() / 2
             unit = normalize(foreign.flatten(1), eps=TINY)
-            few = unit.view_as(foreign)[:, :_ROWS]
+            few = unit.view_as(foreign)[:, : self.settings.rows]
             figures.append(torch.stack([share - log_norms(change), log_norms(few @ few.mT)], 1))
             sketch = geometry.sketch(unit, width)
             sketches += pad(sketch, (0, width - sketch.shape[1])).roll(len(figures), 1)
         return torch.stack(figures, 1), sketches
 
 
-def _basis(rows: Tensor) -> Tensor:
+def _basis(rows: Tensor, share: float) -> Tensor:
     """B, such that I − BᵀB = λ(C + λI)⁻¹."""
     rows = rows.nan_to_num(0, 0, 0)
     rows = rows / (rows.abs().max() + TINY)
-    ridge = _RIDGE * rows.square().sum() / min(rows.shape) + TINY
+    ridge = share * rows.square().sum() / min(rows.shape) + TINY
     if len(rows) > rows.shape[1]:
         rows = torch.linalg.qr(rows, mode="r").R
     products = rows @ rows.T + ridge * torch.eye(len(rows), device=rows.device)

@@ -23,6 +23,7 @@ from fl_lightning.defenses.adaaggrl.measuring.statistics import (
     log_norms,
     with_peers,
 )
+from fl_lightning.defenses.adaaggrl.settings import Settings
 from fl_lightning.defenses.server import Round, Server
 from fl_lightning.execution.chunks import chunks
 
@@ -32,7 +33,8 @@ GROUPS = {
         "loss worst_loss descent fit aim separation skill_gain confusion server"
     ),
     "changes the model's answers unlike honest training": (
-        "effect shift focus reinforcement upheaval visibility noise_effect peers_residual peers_shift"
+        "effect shift focus reinforcement upheaval visibility noise_effect "
+        "peers_residual peers_shift"
     ),
     "points against the course of training": "peers progress momentum growth steadiness restoring",
     "has an implausible length or shape": (
@@ -49,34 +51,27 @@ CUES = tuple(name for names in GROUPS.values() for name in names.split())
 # What is known of the client and the federation, and is no sign of an attack by itself.
 FACTS = ("size", "cohort", "holdout", "outputs", "skill", "age")
 
-_SAMPLES = 256  # of the holdout, at most, that each update is tried on
-_NOISES = 32  # random inputs besides
-_OLD = 20  # rounds, from which a run's age makes no difference
-_SKETCH = 1024  # numbers that stand for an update
+_WITH_UNITS = ("visibility", "noise_effect", "density", "peak")
 _NUMBERS_AT_ONCE = 2**21  # bounds the memory
 _LARGEST = 1e6  # an output, or a length, beyond which nothing more is to be learnt
-
-
-def _sketch(rows: Tensor) -> Tensor:
-    narrow = geometry.sketch(rows, _SKETCH)
-    return pad(narrow, (0, _SKETCH - narrow.shape[-1])).cpu()
 
 
 class Measurer(Stateful):
     stateful = ("directions",)
 
-    def __init__(self) -> None:
-        self.directions = Directions()
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.directions = Directions(settings.recent)
 
     def __call__(self, server: Server, updates: Tensor, round: Round) -> TensorDict:
         """The facts, and the cues but the paper's four. What cannot be measured is NaN."""
-        trial = _Trial(server, round)
+        trial = _Trial(server, round, self.settings)
         each = max(trial.before.numel(), updates.shape[1])
         parts = chunks(range(len(updates)), max(1, _NUMBERS_AT_ONCE // each))
         found = [trial(updates[part[0] : part[-1] + 1]) for part in parts]
         own = {name: torch.cat([part[name].cpu() for part in found]) for name in found[0]}
         size = above_median(torch.tensor(round.sizes).log())
-        theta = _sketch(round.model[: updates.shape[1]])
+        theta = trial.sketch(round.model[: updates.shape[1]])
         own |= self.directions.cues(own["sketch"], own["foreign_sketch"], theta, round.clients)
         own |= foreign_cues(own["foreign_figures"])
         layers = above_median(own["layers"])
@@ -89,41 +84,43 @@ class Measurer(Stateful):
             "last_layer": layers[:, -1],
             "imbalance": layers.std(1, correction=0),
         }
-        facts = {
+        facts: dict[str, Tensor | float] = {
             "size": size,
             "cohort": math.log(len(updates)),
             "holdout": math.log1p(len(trial.samples)),
             "outputs": math.log(server.executor.outputs),
             "skill": trial.skill,
-            "age": math.log1p(min(round.index, _OLD)),
+            "age": math.log1p(min(round.index, self.settings.youth)),
         }
         named = {name: own.get(name, torch.nan) for name in CUES} | facts
         blank = torch.zeros(len(updates))
         return TensorDict({name: blank + value for name, value in named.items()}, len(updates))
 
 
-_WITH_UNITS = ("visibility", "noise_effect", "density", "peak")
-
-
 class _Trial:
     """Measures what needs no other client, on samples that are drawn anew each round."""
 
-    def __init__(self, server: Server, round: Round) -> None:
+    def __init__(self, server: Server, round: Round, settings: Settings) -> None:
+        self.settings = settings
         self.executor = executor = server.executor
         self.theta = round.model
         draw = generator(round.seed, "trial")
         holdout = server.holdout
-        self.samples = holdout[torch.randperm(len(holdout), generator=draw)[:_SAMPLES]]
-        noise = server.noise(_NOISES * (1 if len(holdout) else 4), round.seed, "noise")
+        self.samples = holdout[torch.randperm(len(holdout), generator=draw)[: settings.samples]]
+        noise = server.noise(settings.noises * (1 if len(holdout) else 4), round.seed, "noise")
         inputs = torch.cat([self.samples.batch()[0].to(noise.inputs), noise.inputs])
         self.inputs = Samples(inputs, inputs.new_zeros(len(inputs)))
         self.usual = slice(len(self.samples) or None)
         self.before = self._outputs(self.theta)
-        self.foreign = ForeignParts(executor, self.theta, inputs[self.usual], draw)
+        self.foreign = ForeignParts(executor, self.theta, inputs[self.usual], draw, settings)
         self.skill = 0.0
         if len(holdout):
             self.skill = effects.skill(self.before[None, self.usual], self.samples.labels).item()
             self.descent = -self._gradient()
+
+    def sketch(self, rows: Tensor) -> Tensor:
+        narrow = geometry.sketch(rows, self.settings.sketch)
+        return pad(narrow, (0, self.settings.sketch - narrow.shape[-1])).cpu()
 
     def _outputs(self, model: Tensor) -> Tensor:
         outputs = self.executor.predict(model, self.inputs)
@@ -149,19 +146,20 @@ class _Trial:
         if len(self.samples):
             cues |= effects.labelled(*on_usual, self.samples.labels)
             cues["server"] = directions @ geometry.unit(self.descent)
-        figures, foreign = self.foreign(directions, _SKETCH)
+        figures, foreign = self.foreign(directions)
         tensors = self.executor.layout.views(directions).values()
         matrices = [tensor for tensor in tensors if tensor.dim() > 2] or [directions]
         return cues | {
             "length": lengths.log(),
             "visibility": cues["effect"] - lengths.log(),
-            "noise_effect": log_norms((after - self.before)[:, -_NOISES:]) - cues["effect"],
+            "noise_effect": log_norms((after - self.before)[:, -self.settings.noises :])
+            - cues["effect"],
             "density": (torch.linalg.vector_norm(directions, 1, 1) + TINY).log(),
             "peak": (torch.linalg.vector_norm(directions, math.inf, 1) + TINY).log(),
             "layers": torch.stack([log_norms(matrix) for matrix in matrices], 1),
-            "sketch": _sketch(directions) * lengths.cpu()[:, None],
-            "residual_sketch": _sketch(residual.flatten(1)),
-            "shift_sketch": _sketch(shift.flatten(1)),
+            "sketch": self.sketch(directions) * lengths.cpu()[:, None],
+            "residual_sketch": self.sketch(residual.flatten(1)),
+            "shift_sketch": self.sketch(shift.flatten(1)),
             "foreign_sketch": foreign,
             "foreign_figures": figures,
         }
