@@ -56,9 +56,7 @@ class TensorBoard(Callback):
         summaries = [_scalars(record, cues)]
         if record.round == 1 or record.round % self.pictures_every == 0:
             for tag, values in cues.items():
-                summaries.append(
-                    summary.histogram(f"cue_histograms/{tag}", torch.tensor(values), _BINS)
-                )
+                summaries.append(_histogram(f"cue_histograms/{tag}", values))
             wanted = self.reconstructions
             if pl_module.data.dataset.public if wanted is None else wanted:
                 summaries += _reconstructions(record)
@@ -74,6 +72,13 @@ def _cues_by_group(record: Record) -> dict[str, list[float]]:
             if math.isfinite(value):
                 groups.setdefault(f"{name}/{_SIDES[malicious]}", []).append(value)
     return groups
+
+
+def _histogram(tag: str, values: list[float]) -> Summary:
+    """Equal values get one bin. NumPy cannot spread many around a huge value."""
+    points = torch.tensor(values).nan_to_num()
+    low, high = (end.item() for end in points.aminmax())
+    return summary.histogram(tag, points, _BINS if low < high else [low, high])
 
 
 def _tag(name: str, record: Record) -> str:

@@ -23,7 +23,7 @@ from torch.nn.functional import cross_entropy
 from fl_lightning import FederatedData, FederatedLoop, cli
 from fl_lightning import attacks as A
 from fl_lightning import defenses as D
-from fl_lightning.data import Dataset, FashionSample
+from fl_lightning.data import Dataset, Dirichlet, FashionSample
 from fl_lightning.defenses import Defense
 from fl_lightning.networks import CNN
 from fl_lightning.rl import TD3Settings
@@ -145,6 +145,10 @@ def assembled(defense, attack=None, network=None, data=None, device="cpu", **set
     loop = FederatedLoop(network or tiny_cnn, defense, attack, **settings)
     loop.assemble(data, torch.device(device))
     return loop
+
+
+def uneven():
+    return FederatedData(Small(), clients=8, holdout=20, partition=Dirichlet(0.3))
 
 
 def theta_of(loop):

@@ -69,9 +69,6 @@ axes:
       Fixed action: {defense.action: fixed}
       Random action: {defense.action: random}
       No inversion cues: {defense.without: [S_R, S_cl, S_cg, S_lg]}
-      No added cues:
-        defense.without: [direction, trend, progress, agreement, peers, focus, length, originality]
-        defense.vet: false
     attack: [Mimic, MinSum, LMPKrum, Probe]
   - world: {q 0.9: {data.partition.q: 0.9}}
     defense: {No vetting: {defense.vet: false}}

@@ -33,6 +33,7 @@ from fl_lightning.execution.serial import Job, SerialTrainer
 # Where this many clients fit at once, a step is mostly Python, and batching pays for any layer.
 _TINY_CAPACITY = 256
 _LARGE_NETWORK = 2**15  # parameters, from which a product's time is mostly arithmetic
+_LARGE_CNN = 2**13  # the same with convolutions, which use each parameter many times
 _FILTERS_FOR_PREDICTION = 64  # from which a tile beats torch's convolution in a forward pass too
 
 
@@ -87,7 +88,9 @@ class Executor:
         self.lowered = self._rewritten(lower)
         filters = tile_filters(self.lowered)
         convolves = any(isinstance(module, nn.Conv2d) for module in self.network.modules())
-        self._large_products = convolves or self.layout.trainable >= _LARGE_NETWORK
+        self._large_products = self.layout.trainable >= (
+            _LARGE_CNN if convolves else _LARGE_NETWORK
+        )
         # On a CPU only a Winograd tile beats torch's convolutions, short of a second derivative.
         convolves_on_cpu = convolves and self.device.type == "cpu"
         self._native = convolves_on_cpu and not filters

@@ -5,7 +5,7 @@ from statistics import NormalDist, mean
 
 import pytest
 import torch
-from helpers import Small, assembled, column, plain_steps, play, theta_of
+from helpers import Small, assembled, assert_same, column, plain_steps, play, theta_of
 from pytest import approx
 
 from fl_lightning import Client, FederatedData
@@ -187,7 +187,7 @@ def test_probing_leaves_no_trace_in_the_defence():
     play(plain, 4)
     play(probing, 4)
     assert torch.equal(theta_of(plain), theta_of(probing))
-    assert plain.defense.agent.learner.steps == len(probing.defense.agent.learner.buffer) == 3
+    assert_same(plain.defense.state_dict(), probing.defense.state_dict())
 
 
 def test_camouflage_does_harm_at_an_honest_length():

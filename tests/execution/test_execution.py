@@ -1,28 +1,24 @@
-"""Batched against one by one, unusual networks and clients, and CUDA against the CPU."""
+"""Batched against one by one, and unusual networks and clients."""
 
 from copy import deepcopy
 from functools import partial
 
 import pytest
 import torch
-from helpers import Small, Stateful, assembled, play, theta_of
+from helpers import Stateful, assembled, play, theta_of, uneven
 from pytest import approx
 from torch import nn
 
-from fl_lightning import Client, FederatedData
+from fl_lightning import Client
 from fl_lightning import attacks as A
 from fl_lightning import defenses as D
 from fl_lightning.callbacks.placement import balanced
-from fl_lightning.data import Dirichlet
 from fl_lightning.defenses.feddefender import distillation_loss, perturbed_labels
 from fl_lightning.execution import Executor, Job
 from fl_lightning.execution.batched import BatchedTrainer, longest_jobs
 from fl_lightning.execution.chunks import chunks
-from fl_lightning.execution.graphs import Graphed
 from fl_lightning.execution.lowering import lower
 from fl_lightning.networks import CNN, MLP, ResNet8, ResNet18
-
-cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.mark.parametrize(
@@ -89,10 +85,6 @@ class Unusual(nn.Module):
     def forward(self, x):
         features = self.reshape(self.conv(x), -1).view(len(x), 32)
         return self.out(self.second(self.first(features).tanh()))
-
-
-def uneven():
-    return FederatedData(Small(), clients=8, holdout=20, partition=Dirichlet(0.3))
 
 
 @pytest.mark.parametrize(
@@ -242,7 +234,7 @@ def test_fixed_tensors_that_are_loaded_late_count(batched, assign):
     assert late.evaluate()["test_loss"] == approx(loss)
     (_, expected), (_, result) = early.run_round(), late.run_round()
     assert torch.equal(result.cues["S_R"], expected.cues["S_R"])
-    assert torch.equal(result.cues["direction"], expected.cues["direction"])
+    assert torch.equal(result.cues["server"], expected.cues["server"])
 
 
 def test_feddefenders_loss():
@@ -277,29 +269,3 @@ def test_feddefender_trains_both_heads(network):
 def test_chunks_are_even_and_placement_is_balanced():
     assert chunks(list(range(7)), 3) == [[0, 1], [2, 3], [4, 5, 6]]
     assert balanced([1, 10, 4, 5], 2) == [1, 0, 1, 1]
-
-
-@cuda
-def test_a_graph_replays_on_new_values():
-    double = Graphed(lambda x: x.mul_(2), pytest.fail)
-    for value in (1.0, 3.0):
-        x = torch.full((4,), value, device="cuda")
-        double(x)
-        assert x.tolist() == [2 * value] * 4
-    assert len(double.graphs) == 1
-
-
-@cuda
-@pytest.mark.parametrize("network", [None, Stateful])
-@pytest.mark.parametrize("rule", [D.AdaAggRL, D.Median, D.Krum, D.FLTrust, D.Bulyan, D.FLAME])
-def test_cuda_matches_the_cpu(rule, network):
-    settings = {"noise": 0} if rule is D.FLAME else {}
-    loops = [assembled(rule(**settings), A.IPM(), network, uneven(), d) for d in ("cpu", "cuda")]
-    results = [play(loop, 2)[0][1] for loop in loops]
-    executor = loops[1].federation.executor
-    assert executor.fallbacks == {}
-    assert executor.trainer._graphed.graphs
-    assert rule is not D.AdaAggRL or loops[1].defense.inverter._run.graphs
-    assert torch.allclose(theta_of(loops[0]), theta_of(loops[1]).cpu(), atol=2e-3)
-    for name, cue in results[0].cues.items():
-        assert torch.allclose(cue, results[1].cues[name].cpu(), atol=0.05, equal_nan=True)

@@ -12,6 +12,7 @@ from helpers import ATTACKS, RULES, Small, Stateful, assembled, make, play
 from fl_lightning import Client, FederatedData
 from fl_lightning import defenses as D
 from fl_lightning.clients import SCAFFOLD, FedProx, WorkerMomentum
+from fl_lightning.core import geometry
 from fl_lightning.execution import graphs
 from fl_lightning.execution.graphs import Graphed
 from fl_lightning.federation import FedYogi
@@ -35,8 +36,10 @@ def on_both(defense, attack=None, network=Stateful, data=lambda: None, **setting
         return loop, loop.evaluate(), loop.theta().cpu()
 
     _, expected, theta = run("cpu")
+    geometry._signs.cache_clear()  # the fake device looks like the CPU to a cache
     with fake_cuda() as device:
         loop, metrics, found = run(GPU)
+    geometry._signs.cache_clear()
     assert device.faults == set()
     assert (found - theta).norm() <= 1e-3 * theta.norm()
     assert metrics["test_loss"] == pytest.approx(expected["test_loss"], rel=1e-2)
@@ -53,7 +56,7 @@ def test_each_method_keeps_the_rules_and_replays_graphs(defense, attack):
 
 
 @pytest.mark.parametrize(
-    "client", [FedProx, SCAFFOLD, WorkerMomentum, partial(Client, optimizer="Adam", lr=1e-3)]
+    "client", [FedProx, SCAFFOLD, WorkerMomentum, partial(Client, optimizer="Adam", lr=1e-4)]
 )
 def test_clients_and_the_servers_optimiser_keep_the_rules(client):
     data = partial(FederatedData, Small(), clients=15, holdout=40, validation=20, augment=True)

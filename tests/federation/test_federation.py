@@ -122,7 +122,7 @@ def test_state_is_kept_only_for_clients_seen():
     data = FederatedData(clients=7000, holdout=40)
     loop = assembled(D.AdaAggRL(), data=data)
     seen = {client for plan, _ in play(loop, 3) for client in plan.clients}
-    assert loop.defense.history.last.keys() == loop.defense.trust.records.keys() == seen
+    assert loop.defense.history.last.keys() == loop.defense.records.rows.keys() == seen
 
 
 def test_no_tensor_is_leaked_by_rounds_or_by_runs():

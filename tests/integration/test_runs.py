@@ -77,7 +77,7 @@ def test_rounds_after_the_checkpoint_leave_no_second_row_or_point(run, tmp_path)
     assert rows(tmp_path) == rows(run)
     events = EventAccumulator(str(tmp_path)).Reload()
     assert [event.step for event in events.Tensors("0_test/accuracy")] == [1, 2, 3, 4]
-    wanted = {"agent/reward", "agent/critic_loss", "action/threshold", "cues/S_R/malicious"}
+    wanted = {"action/strictness", "cues/score/honest", "cues/S_R/malicious"}
     wanted |= {"defense/false_positives", "seconds/invert", "cue_histograms/S_R/honest"}
     assert wanted < set(events.Tags()["tensors"])
 

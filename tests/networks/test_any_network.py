@@ -115,8 +115,9 @@ def test_finite_differences_give_the_second_derivatives():
     network, samples = mlp(nn.Tanh), Given((6,)).samples
     executor = Executor(network, Client(), samples[:8].batch(), batched=False)
     model = executor.layout.flatten(network)[None]
-    arguments = model, torch.randn_like(model), torch.randn(1, 4, 6), torch.randn(1, 4, 2)
     exact, approximate = Inverter(executor, None, 4), Inverter(executor, None, 4)
+    problem = exact._problem(model, torch.randn_like(model))
+    arguments = problem, torch.randn(1, 4, 6), torch.randn(1, 4, 2)
     approximate.twice_differentiable = False
     for ours, theirs in zip(
         approximate._derivatives(*arguments), exact._derivatives(*arguments), strict=True

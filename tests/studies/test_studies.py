@@ -16,7 +16,10 @@ import yaml
 from helpers import HERE, SMALL, command, free_port, last, program, refusal, rows, summary
 
 from fl_lightning import cli
+from fl_lightning.core.migration import FORMAT
 from fl_lightning.defenses.adaaggrl.policy import SHIPPED_POLICY
+from fl_lightning.experiment.process import running
+from fl_lightning.studies.sweep.dry_run import DryRun
 from fl_lightning.studies.sweep.study import Study
 
 SHIPPED = sorted(file.stem for file in (HERE.parent / "configs" / "studies").glob("*.yaml"))
@@ -75,11 +78,24 @@ def test_a_study_expands_to_options_with_classes_before_their_arguments(tmp_path
 
 
 @pytest.mark.parametrize("name", SHIPPED)
-def test_every_shipped_study_passes_a_dry_run(name, tmp_path, monkeypatch, capsys):
+def test_every_level_of_a_shipped_study_passes_a_dry_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    cli.main(["sweep", "--config", name, "--dry-run"])
+    cells = Study.read(name, []).cells
+    unseen = {level for cell in cells for level in cell.labels.items()}
+    dry_run = DryRun(download=False, defaults=FORMAT)
+    while unseen:
+        cell = max(cells, key=lambda cell: len(unseen & cell.labels.items()))
+        unseen -= cell.labels.items()
+        with running():
+            assert dry_run(cell, begun=False).settings["seed_everything"] == cell.seed
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_dry_run_lists_the_cells_and_writes_nothing(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    cli.main(["sweep", "--config", "quick", "--dry-run", "--seeds", "3", "4"])
     printed = capsys.readouterr().out
-    assert printed.count("\nnew ") == len(Study.read(name, []).cells) > 0
+    assert printed.count("\nnew ") == len(Study.read("quick", [], [3, 4]).cells) > 0
     assert not list(tmp_path.iterdir())
 
 

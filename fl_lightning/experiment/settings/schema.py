@@ -95,7 +95,7 @@ def find_class(name: str, bases: list[type], option: str) -> Any:
     None if the name means no class, and the option is not one of the package's kinds.
     """
     family = {member for base in bases for member in _family(base)}
-    ours = own_classes(bases)
+    ours = {member for member in family if _is_ours(member)}
     found: list[Any] = [member for member in ours if member.__name__.lower() == name.lower()]
     found = found or [member for member in family if member.__name__ == name]
     why = suggestion(name, (member.__name__ for member in ours))

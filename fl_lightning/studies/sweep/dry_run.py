@@ -1,7 +1,7 @@
 """Checks a study's cells without running a round."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -14,6 +14,8 @@ from fl_lightning.experiment.settings import Settings
 from fl_lightning.studies.sweep.fingerprint import Fingerprint, fingerprint
 from fl_lightning.studies.sweep.study import TUNING, Cell
 
+_SEED = "seed_everything"
+
 
 @dataclass(frozen=True)
 class Checked:
@@ -25,18 +27,30 @@ class Checked:
 
 
 class DryRun:
-    """Sets each cell up as far as its first round. Each data set is read once."""
+    """Sets each cell up as far as its first round. Each data set is read once.
+
+    Of cells that differ only in their seed, the first stands for all.
+    """
 
     def __init__(self, download: bool, defaults: int) -> None:
         self.download = download
         self.defaults = defaults
         self._read: dict[str, FederatedData] = {}
+        self._checked: dict[str, Checked] = {}
 
     @property
     def notes(self) -> list[str]:
         return [note for data in self._read.values() for note in data.splits.notes]
 
     def __call__(self, cell: Cell, begun: bool) -> Checked:
+        options = [option for option in cell.options if option[0] != _SEED]
+        key = repr([cell.labels, options, begun])
+        if key not in self._checked:
+            self._checked[key] = self._set_up(cell, begun)
+        checked = self._checked[key]
+        return replace(checked, settings=checked.settings | {_SEED: cell.seed})
+
+    def _set_up(self, cell: Cell, begun: bool) -> Checked:
         try:
             with plain_errors():
                 settings = Settings.resolve([("defaults", self.defaults), *cell.options])
