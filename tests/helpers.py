@@ -47,7 +47,7 @@ QUICK = {"watch": 1, "samples": 40, "inversion_steps": 2, "steps": 3, "episode":
 EAGER = TD3Settings(hidden=(8,), random_steps=1, buffer=3, batch_size=4)
 SETTINGS = {
     "RLAttack": QUICK | {"agent": EAGER, "steps": 1},
-    "AdaAggRLPaper": {"steps": 1, "images": 2, "agent": EAGER},
+    "AdaAggRLPaper": {"steps": 1, "images": 2, "agent": EAGER, "action": "untrained"},
     "AdaAggRL": {"steps": 1, "images": 2},
     "FLDetector": {"start": 0, "window": 2},
     "TargetedEB": {"steps": 2},

@@ -22,7 +22,8 @@ def alternate(args: list[str]) -> None:
     own, rest = parser.parse_known_args(args)
     # A config's attack and defence are replaced by the two that learn; later options may set them.
     after = max((i + 2 for i, word in enumerate(rest) if word in ("-c", "--config")), default=0)
-    common = [*rest[:after], "--attack=RLAttack", "--defense=AdaAggRLPaper", *rest[after:]]
+    defense = "--defense=AdaAggRLPaper", "--defense.action=learning"
+    common = [*rest[:after], "--attack=RLAttack", *defense, *rest[after:]]
     names = "1-attacker", "2-defender", "3-attacker", "4-defender", "5-evaluation"
     last = [own.out / name / "checkpoints" / "last.ckpt" for name in names]
     frozen = "--attack.steps=0"
@@ -31,7 +32,12 @@ def alternate(args: list[str]) -> None:
         [f"--attack.policy={last[0]}", frozen],
         [f"--attack.policy={last[0]}", f"--defense.policy={last[1]}"],
         [f"--attack.policy={last[2]}", frozen, f"--defense.policy={last[1]}"],
-        [f"--attack.policy={last[2]}", frozen, f"--defense.policy={last[3]}"],
+        [
+            f"--attack.policy={last[2]}",
+            frozen,
+            f"--defense.policy={last[3]}",
+            "--defense.action=frozen",
+        ],
     )
     for name, checkpoint, options in zip(names, last, stages, strict=True):
         seed = own.seed_everything + (name == names[-1])

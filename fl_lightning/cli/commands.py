@@ -22,6 +22,7 @@ _WITH_OWN_PARSER = {
 _FUNCTIONS = {
     "export": "fl_lightning.outputs.exporting:export",
     "train-policy": "fl_lightning.pretraining.command:train_policy",
+    "train-paper-policy": "fl_lightning.pretraining.paper.command:train_paper_policy",
 }
 _COMMANDS = ("fit", "test", "alternate", *_WITH_OWN_PARSER, *_FUNCTIONS)
 

@@ -3,13 +3,14 @@
 COMMANDS = """\
 usage: fl-lightning COMMAND [--help]
 
-  fit            Train under attack, or go on from a checkpoint
-  test           Evaluate a checkpoint
-  sweep          Run a study and write its report
-  report         Write the report of a study or a run
-  export         Write a run's network for use elsewhere
-  alternate      Train the RL attack and the defence in turns
-  train-policy   Train the default defence's policy
+  fit                 Train under attack, or go on from a checkpoint
+  test                Evaluate a checkpoint
+  sweep               Run a study and write its report
+  report              Write the report of a study or a run
+  export              Write a run's network for use elsewhere
+  alternate           Train the RL attack and AdaAggRLPaper in turns
+  train-policy        Train the default defence's policy
+  train-paper-policy  Train AdaAggRLPaper's policy
 """
 
 FIT = """\

@@ -66,6 +66,10 @@ def _defaults_of_format_1(settings: Tree) -> None:
         module, _, name = choice["class_path"].rpartition(".")
         if module.startswith("fl_lightning") and name in by_class:
             choice["init_args"] = _filled(choice.get("init_args", {}), by_class[name])
+        if module.startswith("fl_lightning") and name == "AdaAggRLPaper":
+            arguments = choice.get("init_args", {})
+            action = "learning" if arguments.get("policy") else "untrained"
+            choice["init_args"] = _filled(arguments, {"action": action, "rows": None})
     # A tab-separated file's numbers were read with a point wherever that fitted.
     dataset = settings["data"].get("dataset") or {}
     if "keep" in (arguments := dataset.get("init_args", {})) and arguments.get("decimal") is None:

@@ -8,13 +8,14 @@ import torch
 from tensordict import TensorDict, TensorDictBase
 from tqdm import trange
 
-from fl_lightning.core.errors import UserError, check_range
-from fl_lightning.data import FashionMNIST, FederatedData
+from fl_lightning.core.errors import check_range
+from fl_lightning.data import FashionMNIST
 from fl_lightning.defenses.adaaggrl.policy import Policy
 from fl_lightning.defenses.adaaggrl.scorer import MEMBERS
 from fl_lightning.experiment.process import arithmetic
 from fl_lightning.pretraining.agent_training import cost, train_agent
 from fl_lightning.pretraining.episodes import rounds_of
+from fl_lightning.pretraining.files import new_policy_file, read_splits
 from fl_lightning.pretraining.recording import recording
 from fl_lightning.pretraining.scorer_fitting import fit_scorer
 
@@ -56,15 +57,11 @@ def train_policy(
     check_range("federations", federations, MEMBERS)
     check_range("rounds", rounds, 1)
     check_range("steps", steps, 1)
-    file = Path(out, "policy.pt")
-    if file.exists():
-        raise UserError(f"{file} exists; move it away or choose another --out")
-    data = FederatedData(FashionMNIST(), root)
-    data.prepare_data()
-    data.setup("fit")
+    file = new_policy_file(out)
+    source = read_splits(FashionMNIST(), root)
     with arithmetic(1, tf32=False):
         numbers = trange(federations, desc="recording", disable=None)
-        recordings = (recording(k, data.splits, Path(out, "recordings"), rounds) for k in numbers)
+        recordings = (recording(k, source, Path(out, "recordings"), rounds) for k in numbers)
         episodes = [episode for episode in map(rounds_of, recordings) if episode]
         policy = Policy()
         policy.scorer = fit_scorer(episodes, steps, seed)

@@ -13,20 +13,28 @@ from fl_lightning.data.samples import DataSplits
 from fl_lightning.defenses import Aggregate, Round
 from fl_lightning.defenses.adaaggrl.measured import MeasuringDefense
 from fl_lightning.defenses.adaaggrl.settings import Settings
-from fl_lightning.pretraining.scenarios import scenario
+from fl_lightning.pretraining.scenarios import KINDS, scenario
 
 _LEAKS = (0.0, 0.0, 0.15)  # in turn, the share of poisoned updates that a recording lets in
+_MUTED = (0.0, 0.35)  # in turn, the share of honest clients that it never listens to
+_WHISPER = 0.03  # what is left of their weight
+_TABLES_LONGER = 1.5  # since their rounds are cheap
 _LONGEST = 2  # times the longest honest update, that one of them may be
 
 
 class Recorder(MeasuringDefense):
-    """It is told who attacks, and lets some in, so that the scorer also sees poisoned models."""
+    """It is told who attacks, and errs on purpose, so that the scorer also sees poisoned models.
+
+    A client who gets no weight sends much the same update again and again. If only attackers were
+    left out, the scorer would take that for a sign of attack, and confirm its own mistakes.
+    """
 
     clairvoyant = True
 
-    def __init__(self, leak: float) -> None:
+    def __init__(self, leak: float, muted: float) -> None:
         super().__init__(16, 3, None, (), Settings())
         self.leak = leak
+        self.muted = muted
         self.rounds: list[TensorDict] = []
 
     def aggregate(self, updates: Tensor, round: Round) -> Aggregate:
@@ -38,17 +46,25 @@ class Recorder(MeasuringDefense):
         leaked = torch.rand(len(updates), generator=generator(round.seed, "leak")) < self.leak
         lengths = geometry.norms(updates)
         factors = geometry.clip_factors(lengths, _LONGEST * (lengths * ~malicious).max())
-        return Aggregate.mean(updates, torch.tensor(round.sizes) * (leaked | ~malicious), factors)
+        heard = torch.tensor([self._heard(client) for client in round.clients])
+        weights = torch.tensor(round.sizes) * heard.where(~malicious, leaked)
+        return Aggregate.mean(updates, weights, factors)
+
+    def _heard(self, client: int) -> float:
+        draw = generator(self.server.seed, "muted", client)
+        return _WHISPER if torch.rand((), generator=draw) < self.muted else 1.0
 
 
 def recording(number: int, source: DataSplits, folder: Path, rounds: int) -> dict[str, Any]:
     """A scenario's `visits` in order, its `kind` and its `attack`. The folder keeps them."""
     file = folder / f"{number}-{rounds}.pt"
     if not file.exists():
-        recorder = Recorder(_LEAKS[number % len(_LEAKS)])
+        recorder = Recorder(
+            _LEAKS[number % len(_LEAKS)], _MUTED[number // len(KINDS) % len(_MUTED)]
+        )
         drawn = scenario(number, source, recorder)
         theta = drawn.theta
-        for index in range(rounds):
+        for index in range(round(rounds * _TABLES_LONGER) if drawn.kind == "table" else rounds):
             theta = drawn.federation.next_model(theta, index)
         visits = TensorDict.cat(recorder.rounds).to_dict() if recorder.rounds else {}
         storage.save({"visits": visits, "kind": drawn.kind, "attack": drawn.attack}, file)

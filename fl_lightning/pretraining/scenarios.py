@@ -90,7 +90,7 @@ def _data(rng: Generator, kind: str, source: DataSplits, unlike: bool) -> tuple[
 def _client(rng: Generator, kind: str) -> Client:
     batch_size = _pick(rng, 16, 32, 64, 64, 64) if kind in ("table", "flat") else 64
     epochs = _pick(rng, 1, 1, 1, 2, 3) if kind == "table" and batch_size > 16 else 1
-    if rng.random() < 0.15:
+    if rng.random() < (0.25 if kind == "table" else 0.15):
         return Client(log_uniform(rng, 5e-4, 3e-3), batch_size, epochs, 150, "Adam")
     if rng.random() < 0.12:
         return Client(log_uniform(rng, 0.005, 0.02), batch_size, epochs, 150, momentum=0.9)

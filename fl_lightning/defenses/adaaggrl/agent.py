@@ -1,6 +1,5 @@
 """The TD3 agent's part in a round."""
 
-from collections.abc import Callable
 from typing import Any
 
 from tensordict import TensorDict
@@ -19,16 +18,18 @@ class Agent(Stateful):
         self.env = AggregationEnv(observations, actions)
         self.pending: dict[str, Any] = {}
 
-    def explore(
-        self, observation: Tensor, reward: Callable[[Tensor], float]
-    ) -> tuple[Tensor, dict[str, float]]:
+    def reward_of(self, action: Tensor) -> float:
+        """In the round that was posed."""
+        return self.env.step(self.env.reset().set("action", action))["next", "reward"].item()
+
+    def explore(self) -> tuple[Tensor, dict[str, float]]:
         """Learn from the last round, then try an action. Returns it, its reward and the losses."""
-        self.env.pose(observation, reward)
+        state = self.env.reset()
         if self.pending:
             transition = TensorDict(self.pending)
-            transition["next", "observation"] = observation
+            transition["next", "observation"] = state["observation"]
             self.learner.remember(transition)
         losses = self.learner.learn()
-        step = self.env.step(self.learner.act(self.env.reset(), explore=True))
+        step = self.env.step(self.learner.act(state, explore=True))
         self.pending = step.to_dict()
         return step["action"], {"reward": step["next", "reward"].item(), **losses}

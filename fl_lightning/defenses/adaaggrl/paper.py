@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -10,7 +12,7 @@ from torch import Tensor
 from fl_lightning.core import geometry
 from fl_lightning.core.errors import check_range
 from fl_lightning.core.layout import apply_update
-from fl_lightning.core.seeding import derive
+from fl_lightning.core.seeding import derive, generator
 from fl_lightning.defenses.adaaggrl.agent import Agent
 from fl_lightning.defenses.adaaggrl.cues import INVERSION_CUES
 from fl_lightning.defenses.adaaggrl.features import Features
@@ -20,6 +22,8 @@ from fl_lightning.defenses.server import Round, Server
 from fl_lightning.rl import TD3Settings
 
 FIRST_VISIT = 0.9
+ROWS = 10
+SHIPPED_POLICY = Path(__file__).with_name("paper_policy.pt")
 
 
 def weigh(cues: Tensor, action: Tensor, strikes: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
@@ -45,7 +49,12 @@ class AdaAggRLPaper(AgentDefense):
         without: Cues to switch off, among S_R, S_cl, S_cg and S_lg.
         penalty: λ; a client's weight is divided by it once for each strike.
         agent: TD3's settings.
-        policy: A checkpoint whose agent to start from, without random steps.
+        policy: A file that `train-paper-policy` wrote, or a checkpoint; by default the shipped one.
+        action: `frozen` is the policy's. `learning` explores and goes on learning from the policy,
+            and `untrained` does so from nothing. `fixed` takes 0.5 throughout and `random` draws
+            an action each round, for ablations.
+        rows: Of the agent's state; None for as many as the cohort has. Of another number of
+            updates, some are repeated or left out.
     """
 
     cue_names = INVERSION_CUES
@@ -60,20 +69,26 @@ class AdaAggRLPaper(AgentDefense):
         penalty: float = 1 / 0.9,
         agent: TD3Settings = TD3Settings(),  # noqa: B008
         policy: str | None = None,
+        action: Literal["frozen", "learning", "untrained", "fixed", "random"] = "frozen",
+        rows: int | None = ROWS,
     ) -> None:
         super().__init__(images, steps, features, without)
         check_range("defense.penalty", penalty, 1)
+        check_range("defense.rows", ROWS if rows is None else rows, 1)
         self.enabled = torch.tensor([name not in without for name in self.cue_names])
         self.penalty = penalty
-        self.policy = policy
-        self.settings = replace(agent, random_steps=0) if policy else agent
+        self.action = action
+        self.rows = rows
+        self.policy = policy or SHIPPED_POLICY if action in ("frozen", "learning") else None
+        self.settings = replace(agent, random_steps=0) if self.policy else agent
         self.strikes: dict[int, int] = {}
 
     def setup(self, server: Server) -> None:
         server.require_holdout(self)
         super().setup(server)
         cues = len(self.cue_names)
-        self.agent = Agent(server.cohort * cues, cues + 1, self.settings, server.seed)
+        self._rows = self.rows or server.cohort
+        self.agent = Agent(self._rows * cues, cues + 1, self.settings, server.seed)
         if self.policy and not server.resumed:
             self.agent.learner.load_policy(self.policy, "defense", "agent")
 
@@ -87,9 +102,9 @@ class AdaAggRLPaper(AgentDefense):
             return geometry.combine(weigh(state, action, strikes, self.penalty)[0], updates)
 
         with round.stopwatch("agent"):
-            missing = self.server.cohort - len(updates)
-            observation = torch.nn.functional.pad(state, (0, 0, 0, missing)).flatten()
-            action, metrics = self.agent.explore(observation, self.reward(round, update))
+            observation = state[torch.arange(self._rows) * len(state) // self._rows].flatten()
+            self.agent.env.pose(observation, self.reward(round, update))
+            action, metrics = self.act(round)
         weights, strikes = weigh(state, action, strikes, self.penalty)
         self.strikes |= dict(zip(round.clients, strikes.tolist(), strict=True))
         action = torch.cat([geometry.shares(action[:-1] * self.enabled), action[-1:]])
@@ -99,6 +114,15 @@ class AdaAggRLPaper(AgentDefense):
             scalars=metrics | self.describe(action),
             images=inverted.images,
         )
+
+    def act(self, round: Round) -> tuple[Tensor, dict[str, float]]:
+        """The action for the round that was posed, with its reward and any losses."""
+        if self.action in ("learning", "untrained"):
+            return self.agent.explore()
+        action = self.agent.learner.act(self.agent.env.reset())["action"]
+        if self.action == "random":
+            action.uniform_(generator=generator(round.seed, "action"))
+        return action, {"reward": self.agent.reward_of(action)}
 
     def reward(self, round: Round, update: Callable[[Tensor], Tensor]) -> Callable[[Tensor], float]:
         """The paper's reward of an action: how far its update lowers the loss on the holdout."""

@@ -1,0 +1,1 @@
+"""Trains the published agent on recorded episodes."""
