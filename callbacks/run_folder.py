@@ -1,8 +1,6 @@
 """The run's folder: its settings, tables and summary."""
 
 import json
-import math
-import shlex
 import time
 from pathlib import Path
 from typing import Any
@@ -13,12 +11,12 @@ from fl_lightning.core import storage
 from fl_lightning.core.errors import UserError
 from fl_lightning.federation.record import Record
 from fl_lightning.outputs import folders
-from fl_lightning.outputs.folders import as_text
+from fl_lightning.outputs.folders import for_shell
+from fl_lightning.outputs.round_tables import RoundTables
 from fl_lightning.outputs.tally import Tally
 
 from .stop import GracefulStop
 from .summary import describe, summarize
-from .table import Row, Table
 
 
 class RunFolder(Callback):
@@ -49,15 +47,9 @@ class RunFolder(Callback):
             raise UserError(problem)
         if trainer.is_global_zero:
             source = checkpoint and folders.folder_of(checkpoint, self.config)
-            self.metrics = self._table(folders.METRICS, source, pl_module.rounds)
-            self.clients = self._table(folders.CLIENTS, source, pl_module.rounds)
+            self.tables = RoundTables(self.folder, source, pl_module.rounds)
             storage.write_text(self.folder / folders.CONFIG, self.config)
             (self.folder / folders.SUMMARY).unlink(missing_ok=True)
-
-    def _table(self, name: str, source: Path | None, rounds: int) -> Table:
-        """With the rows that the run wrote in the folder `source`."""
-        earlier = source / name if source and folders.written_by_a_run(source / name) else None
-        return Table(self.folder / name, earlier, rounds)
 
     def _claim(self, checkpoint: Path | None) -> str | None:
         """Lock the folder, or say why it cannot be had."""
@@ -74,7 +66,7 @@ class RunFolder(Callback):
             foreign.append(folder / folders.CONFIG)
         if folders.has_saved(folder) and not foreign:
             last = storage.last_checkpoint(folder)
-            resume = f", or resume it with --ckpt_path {shlex.quote(str(last))}" * last.exists()
+            resume = f", or resume it with --ckpt_path {for_shell(last)}" * last.exists()
             return f"{folder} already holds a run. Choose another --out{resume}"
         if foreign:
             return f"{foreign[0]} is not this run's and would be overwritten. Choose another --out"
@@ -88,9 +80,7 @@ class RunFolder(Callback):
         record: Record = pl_module.record
         self.tally.add(record, time.perf_counter() - self._started)
         if trainer.is_global_zero:
-            metrics = {as_text(name): _short(value) for name, value in record.metrics().items()}
-            self.metrics.append([{"round": record.round, **metrics}])
-            self.clients.append([_client_row(record, i) for i in range(len(record.clients))])
+            self.tables.append(record)
 
     def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
         theta = pl_module.theta().to(trainer.strategy.root_device)  # the Trainer has moved it off
@@ -101,7 +91,8 @@ class RunFolder(Callback):
             summary = summarize(self.tally, pl_module, breakdown) | {"interrupted": stopped}
             storage.write_text(self.folder / folders.SUMMARY, json.dumps(summary, indent=2) + "\n")
             print(*describe(summary), f"The run is in {self.folder}. To look at it:", sep="\n")
-            print(f"  tensorboard --logdir {shlex.quote(str(self.folder))}")
+            print(f"  python -m fl_lightning report {for_shell(self.folder)}")
+            print(f"  tensorboard --logdir {for_shell(self.folder)}")
         self._release()
 
     def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
@@ -122,20 +113,3 @@ class RunFolder(Callback):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.tally.load_state_dict(state_dict)
-
-
-def _client_row(record: Record, i: int) -> Row:
-    weight = record.weights[i] if record.weights else 0 if record.dropped[i] else math.nan
-    return {
-        "round": record.round,
-        "client": record.clients[i],
-        "name": as_text(record.names[i]),
-        "malicious": int(record.malicious[i]),
-        "weight": None if math.isnan(weight) else _short(weight),
-        "reason": as_text(record.reason(i)),
-        **{name: _short(cue[i]) for name, cue in record.cues.items() if not math.isnan(cue[i])},
-    }
-
-
-def _short(value: float) -> str:
-    return f"{value:z.7g}"

@@ -1,6 +1,5 @@
 """Stopping between rounds."""
 
-import shlex
 import signal
 import threading
 from types import FrameType
@@ -9,6 +8,7 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 
 from fl_lightning.core.storage import last_checkpoint
+from fl_lightning.outputs.folders import for_shell
 
 
 class GracefulStop(Callback):
@@ -41,7 +41,7 @@ class GracefulStop(Callback):
     def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
         self._restore()
         if self.stopped and trainer.is_global_zero:
-            path = shlex.quote(str(last_checkpoint(trainer.default_root_dir)))
+            path = for_shell(last_checkpoint(trainer.default_root_dir))
             print(f"Stopped after round {pl_module.rounds}. To go on:")
             print(f"  python -m fl_lightning fit --ckpt_path {path}")
 

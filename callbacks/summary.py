@@ -61,7 +61,8 @@ def describe(summary: dict[str, Any]) -> list[str]:
     if summary["recall"] is not None:
         lines.append(f"Attackers got {summary['attacker_weight_share']:.1%} of the weight.")
     if summary["false_positive_rate"] is not None:
-        lines.append(f"{summary['false_positive_rate']:.1%} of honest updates were excluded.")
+        whose = "all" if summary["recall"] is None else "honest"  # who knows, without an attack
+        lines.append(f"{summary['false_positive_rate']:.1%} of {whose} updates were excluded.")
     if "attack_success_rate" in summary:
         lines.append(f"The attack's success rate is {summary['attack_success_rate']:.1%}.")
     return lines

@@ -1,31 +1,12 @@
-"""TensorBoard curves and pictures."""
+"""TensorBoard."""
 
-import math
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning.pytorch import Callback, Trainer
-from tensorboard.compat.proto.event_pb2 import SessionLog
-from tensorboard.compat.proto.summary_pb2 import Summary
-from torch import Tensor
-from torch.utils.tensorboard import summary
-from torchvision.utils import make_grid
 
 from fl_lightning.core.errors import check_range
-from fl_lightning.federation.record import Record
-
-from .events import EventFile
-
-_GROUPS = {
-    "attack_success_rate": "0_test/attack_success_rate",
-    "reward": "agent/reward",
-    "actor_loss": "agent/actor_loss",
-    "critic_loss": "agent/critic_loss",
-}
-_SIDES = {False: "honest", True: "malicious"}
-_MOST_ROWS = 32
-_BINS = 30
+from fl_lightning.outputs.curves import Curves
 
 
 class TensorBoard(Callback):
@@ -44,70 +25,12 @@ class TensorBoard(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         if trainer.is_global_zero:
-            self.events = EventFile(Path(trainer.default_root_dir))
-            # Makes TensorBoard forget what a killed run logged after its last checkpoint.
-            self.events.add(pl_module.rounds + 1, session_log=SessionLog(status=SessionLog.START))
+            self.curves = Curves(Path(trainer.default_root_dir), pl_module.rounds)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if not trainer.is_global_zero:
-            return
-        record: Record = pl_module.record
-        cues = _cues_by_group(record)
-        summaries = [_scalars(record, cues)]
-        if record.round == 1 or record.round % self.pictures_every == 0:
-            for tag, values in cues.items():
-                summaries.append(_histogram(f"cue_histograms/{tag}", values))
-            wanted = self.reconstructions
-            if pl_module.data.dataset.public if wanted is None else wanted:
-                summaries += _reconstructions(record)
-        for contents in summaries:
-            self.events.add(record.round, summary=contents)
-        self.events.flush()
-
-
-def _cues_by_group(record: Record) -> dict[str, list[float]]:
-    groups: dict[str, list[float]] = {}
-    for name, cue in record.cues.items():
-        for value, malicious in zip(cue, record.malicious, strict=True):
-            if math.isfinite(value):
-                groups.setdefault(f"{name}/{_SIDES[malicious]}", []).append(value)
-    return groups
-
-
-def _histogram(tag: str, values: list[float]) -> Summary:
-    """Equal values get one bin. NumPy cannot spread many around a huge value."""
-    points = torch.tensor(values).nan_to_num()
-    low, high = (end.item() for end in points.aminmax())
-    return summary.histogram(tag, points, _BINS if low < high else [low, high])
-
-
-def _tag(name: str, record: Record) -> str:
-    split, _, metric = name.partition("_")
-    if split in ("test", "val"):
-        return f"0_{split}/{metric}"
-    return _GROUPS.get(name, name if "/" in name or name in record.logged else f"defense/{name}")
-
-
-def _scalars(record: Record, cues: dict[str, list[float]]) -> Summary:
-    scalars = {_tag(name, record): value for name, value in record.metrics().items()}
-    scalars |= {f"seconds/{phase}": seconds for phase, seconds in record.seconds.items()}
-    scalars |= {f"cues/{tag}": sum(values) / len(values) for tag, values in cues.items()}
-    return Summary(value=[Summary.Value(tag=tag, simple_value=v) for tag, v in scalars.items()])
-
-
-def _reconstructions(record: Record) -> list[Summary]:
-    if record.images is None:
-        return []
-    malicious = torch.tensor(record.malicious)[~torch.tensor(record.dropped)]
-    groups = {side: record.images.cpu()[malicious == bad] for bad, side in _SIDES.items()}
-    return [
-        summary.image(f"reconstructions/{side}", _grid(images[:_MOST_ROWS]), dataformats="CHW")
-        for side, images in groups.items()
-        if len(images)
-    ]
-
-
-def _grid(images: Tensor) -> Tensor:
-    """A row for each client, each picture stretched to full contrast."""
-    images = images if images.shape[2] == 3 else images.mean(2, keepdim=True)
-    return make_grid(images.flatten(0, 1), images.shape[1], normalize=True, scale_each=True)
+        if trainer.is_global_zero:
+            record = pl_module.record
+            due = record.round == 1 or record.round % self.pictures_every == 0
+            public = pl_module.data.dataset.public
+            wanted = public if self.reconstructions is None else self.reconstructions
+            self.curves.append(record, histograms=due, pictures=due and wanted)

@@ -119,6 +119,8 @@ class FederatedLoop(LightningModule):
 
     def setup(self, stage: str) -> None:
         device = self.trainer.strategy.root_device
+        if device.type == "mps":
+            raise UserError('Apple\'s GPUs lack float64; give the Trainer accelerator="cpu"')
         bfloat16 = wants_bfloat16(self.trainer.precision)
         self._executor = partial(self._executor, bfloat16=bfloat16)
         if not hasattr(self, "federation"):
@@ -155,13 +157,16 @@ class FederatedLoop(LightningModule):
         self.data = data
         self._names = data.client_names
         cohorts = self.check(self._names)
-        shards = data.divide(self.seed, device)
         client = self._blueprints[1]
         client.task = task_of(data.splits)
         client.participation = cohorts.clients_per_round / cohorts.clients
-        example = shards.samples[: client.batch_size].batch()
         with seeded(self.seed, "network"), torch.inference_mode(False), torch.enable_grad():
-            network = self._build_network(cohorts.clients_per_round, example[0])
+            network = self._build_network(cohorts.clients_per_round, device)
+            shards = data.divide(self.seed, device)
+            example = shards.samples[: client.batch_size].batch()
+            materialize(network.to(device), example[0][:2])
+            if self.init_from and not self.resumed:
+                networks.load_start(network, self.init_from)
             self.network = client.extend(network, example).to(device)
             self._prefix = next((n for n, m in self.named_modules() if m is network), "network")
             self.federation = Federation(
@@ -178,15 +183,15 @@ class FederatedLoop(LightningModule):
         self.test_set = data.splits.test.to(device)
         self.evaluator = Evaluator(self.federation, self.test_set, data.splits.test_sites)
 
-    def _build_network(self, cohort: int, inputs: Tensor) -> nn.Module:
+    def _build_network(self, cohort: int, device: torch.device) -> nn.Module:
         network = self._blueprints[0]
         self._from_data = {}
         if not isinstance(network, nn.Module):
             self._from_data = networks.from_data(network, self.data.splits)
-            network = networks.build(partial(network, **self._from_data), cohort, inputs.device)
-        materialize(network.to(inputs.device), inputs[:2])
-        if self.init_from and not self.resumed:
-            networks.load_start(network, self.init_from)
+            network = networks.build(partial(network, **self._from_data), cohort, device)
+        if isinstance(network, networks.HuggingFace):
+            network.fit_to(self.data)
+            self._from_data["revision"] = network.revision
         return network
 
     def theta(self) -> Tensor:
@@ -212,21 +217,17 @@ class FederatedLoop(LightningModule):
         result, adoption = self.federation.run_round(self.theta(), plan)
         self.federation.executor.layout.load(self.network, adoption.model)
         self.rounds += 1
-        self.record = Record(
+        self.record = Record.of(
+            result,
             round=self.rounds,
             clients=plan.identities,
             names=[self._names[client] for client in plan.clients],
+            sizes=self.federation.sizes(plan),
             malicious=plan.malicious,
-            weights=None if result.weights is None else result.weights.tolist(),
-            dropped=result.dropped.tolist(),
-            cues={name: values.tolist() for name, values in result.cues.items()},
-            scalars=dict(result.scalars),
-            images=result.images,
             seconds=self.federation.stopwatch.seconds,
             skip=adoption.skip,
             rolled_back=adoption.rolled_back,
             logged=self._logged,
-            reasons=result.reasons,
         )
         return plan, result
 

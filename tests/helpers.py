@@ -36,10 +36,11 @@ RULES = {
     if isinstance(rule := getattr(D, name), type) and issubclass(rule, D.Defense)
     if rule is not D.Defense
 }
+# But for two that need BatchNorm and LoRA.
 ATTACKS = {
     name: getattr(A, name)
     for name in A.__all__
-    if name not in ("Attack", "Context", "Knowledge", "FalseBuffers")  # which needs BatchNorm
+    if name not in ("Attack", "Context", "Knowledge", "FalseBuffers", "Rescale")
 }
 QUICK = {"watch": 1, "samples": 40, "inversion_steps": 2, "steps": 3, "episode": 2}
 

@@ -22,6 +22,7 @@ from fl_lightning.attacks.untargeted.mimic import Mimic
 from fl_lightning.attacks.untargeted.min_max import MinMax, MinSum
 from fl_lightning.attacks.untargeted.mpaf import MPAF
 from fl_lightning.attacks.untargeted.poisonedfl import PoisonedFL
+from fl_lightning.attacks.untargeted.rescale import Rescale
 from fl_lightning.attacks.untargeted.rop import ROP
 from fl_lightning.attacks.untargeted.sign_flip import SignFlip
 from fl_lightning.attacks.untargeted.sparse import Sparse
@@ -51,6 +52,7 @@ __all__ = [
     "PoisonedFL",
     "Probe",
     "RLAttack",
+    "Rescale",
     "SignFlip",
     "Sparse",
     "TargetedEB",

@@ -1,5 +1,6 @@
 """The command line's entry."""
 
+import io
 import signal
 import sys
 import threading
@@ -28,6 +29,8 @@ def _ended_by_ctrl_c() -> Iterator[None]:
 
 def main(args: list[str] | None = None) -> None:
     """Run a command. A mistake of the user's ends it with a message and exit code 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the help has Greek letters
     try:
         with _ended_by_ctrl_c():
             from fl_lightning.cli import commands

@@ -21,7 +21,7 @@ Later options override earlier ones. A class's arguments follow it, as in
 --defense Krum --defense.f 3.
 
 The run
-  --config              A YAML file, or quickstart, mnist, fmnist, emnist, cifar10, imdb
+  --config              A YAML file, or quickstart, hospitals, mnist, fmnist, emnist, cifar10, imdb
   --out                 Its folder; by default a new one in runs/
   --ckpt_path           A run's folder or checkpoint, to go on from
   --trainer.max_epochs  Rounds

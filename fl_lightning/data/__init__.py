@@ -2,6 +2,7 @@
 
 from fl_lightning.data.cifar import CIFAR10
 from fl_lightning.data.dataset import Dataset
+from fl_lightning.data.hospitals import Hospitals
 from fl_lightning.data.imdb import IMDB
 from fl_lightning.data.mnist import EMNIST, MNIST, FashionMNIST, FashionSample
 from fl_lightning.data.module import FederatedData, Shards
@@ -26,6 +27,7 @@ __all__ = [
     "FashionMNIST",
     "FashionSample",
     "FederatedData",
+    "Hospitals",
     "ImageFolder",
     "Partition",
     "Pixels",

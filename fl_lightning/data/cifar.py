@@ -1,12 +1,15 @@
 """CIFAR-10, through torchvision."""
 
+import tarfile
+import zlib
 from pathlib import Path
 
 import torch
 from torchvision import datasets
 
 from fl_lightning.core.errors import UserError
-from fl_lightning.data.dataset import Dataset, downloading
+from fl_lightning.data.dataset import Dataset
+from fl_lightning.data.download import Download
 from fl_lightning.data.samples import DataSplits
 
 
@@ -19,8 +22,13 @@ class CIFAR10(Dataset):
         return not (root / datasets.CIFAR10.base_folder).is_dir()
 
     def download(self, root: Path) -> None:
-        with downloading("CIFAR10", f"Put {datasets.CIFAR10.filename} in {root}"):
-            datasets.CIFAR10(root, download=True)
+        source = datasets.CIFAR10
+        remedy = f"Put {source.filename} in {root}"
+        archive = Download(root / source.filename, [source.url], source.tgz_md5, remedy).fetch()
+        try:
+            datasets.utils.extract_archive(archive)
+        except (OSError, EOFError, zlib.error, tarfile.TarError) as error:
+            raise UserError(f"cannot unpack {archive}: {error}") from error
 
     def read(self, root: Path) -> DataSplits:
         try:

@@ -5,10 +5,9 @@ import tarfile
 import zlib
 from pathlib import Path
 
-from torchvision.datasets.utils import download_url
-
 from fl_lightning.core.errors import UserError
-from fl_lightning.data.dataset import Dataset, downloading
+from fl_lightning.data.dataset import Dataset
+from fl_lightning.data.download import Download
 from fl_lightning.data.samples import DataSplits
 from fl_lightning.data.text import Labelled, check_text, text_splits
 from fl_lightning.data.user.table import Table
@@ -30,6 +29,7 @@ class IMDB(Dataset):
 
     public = True
     url = f"https://ai.stanford.edu/~amaas/data/sentiment/{_ARCHIVE}"
+    md5 = "7c2ac02c03563afcf9b574c7e56c153a"
 
     def __init__(self, words: int = 20_000, length: int = 200) -> None:
         check_text(words, length)
@@ -45,11 +45,8 @@ class IMDB(Dataset):
 
     def download(self, root: Path) -> None:
         folder = root / "imdb"
-        partial = _ARCHIVE + ".tmp"
-        with downloading("IMDB", f"Put {_ARCHIVE}, or train.csv and test.csv, in {folder}"):
-            (folder / partial).unlink(missing_ok=True)
-            download_url(self.url, folder, partial)
-            (folder / partial).replace(folder / _ARCHIVE)
+        remedy = f"Put {_ARCHIVE}, or train.csv and test.csv, in {folder}"
+        Download(folder / _ARCHIVE, [self.url], self.md5, remedy).fetch()
 
     def read(self, root: Path) -> DataSplits:
         file = self._find(root) or root / "imdb" / _ARCHIVE

@@ -1,9 +1,13 @@
 """The MNIST family, through torchvision."""
 
+import gzip
+import shutil
 import string
+import zipfile
+import zlib
 from abc import abstractmethod
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import numpy as np
 import torch
@@ -11,8 +15,10 @@ from torch import Tensor
 from torchvision import datasets
 from torchvision.datasets.mnist import read_image_file, read_label_file
 
+from fl_lightning.core import storage
 from fl_lightning.core.errors import UserError
-from fl_lightning.data.dataset import Dataset, downloading
+from fl_lightning.data.dataset import Dataset
+from fl_lightning.data.download import Download
 from fl_lightning.data.samples import Batch, DataSplits
 
 
@@ -27,8 +33,12 @@ class _IdxFiles(Dataset):
     @abstractmethod
     def classes(self) -> list[str]: ...
 
-    def fetch(self, root: Path) -> None:
-        self.source(root, download=True)
+    def packed(self, file: Path, remedy: str) -> IO[bytes]:
+        """The file as it is published, in gzip's format."""
+        name = f"{file.name}.gz"
+        addresses = [mirror + name for mirror in self.source.mirrors]
+        md5 = dict(self.source.resources)[name]
+        return Download(file.with_name(name), addresses, md5, remedy).fetch().open("rb")
 
     def tidy(self, images: Tensor, labels: Tensor) -> Batch:
         return images, labels
@@ -44,8 +54,15 @@ class _IdxFiles(Dataset):
     def download(self, root: Path) -> None:
         missing = [file for file in self.files(root) if not file.is_file()]
         names = ", ".join(file.name for file in missing)
-        with downloading(self.source.__name__, f"Put {names}, unpacked, in {missing[0].parent}"):
-            self.fetch(root)
+        remedy = f"Put {names}, unpacked, in {missing[0].parent}"
+        for file in missing:
+            try:
+                with self.packed(file, remedy) as packed, storage.replacing(file) as unpacked:
+                    shutil.copyfileobj(gzip.GzipFile(fileobj=packed), unpacked)
+            except (EOFError, KeyError, zlib.error, zipfile.BadZipFile) as error:
+                raise UserError(
+                    f"the archive of {file} is damaged ({error}); delete it to have it downloaded"
+                ) from error
 
     def read(self, root: Path) -> DataSplits:
         files = self.files(root)
@@ -107,9 +124,12 @@ class EMNIST(_IdxFiles):
     def classes(self) -> list[str]:
         return [name for name in self.source.classes_split_dict[self.split] if name != "N/A"]
 
-    def fetch(self, root: Path) -> None:
-        for train in (True, False):  # each call looks for its own pair of files only
-            self.source(root, self.split, train=train, download=True)
+    def packed(self, file: Path, remedy: str) -> IO[bytes]:
+        """All six data sets come in one archive, of which only this one is unpacked."""
+        archive = file.with_name("gzip.zip")
+        remedy += f" ({archive.name} there will do too)"
+        Download(archive, [self.source.url], self.source.md5, remedy).fetch()
+        return zipfile.ZipFile(archive).open(f"gzip/{file.name}.gz")
 
     def tidy(self, images: Tensor, labels: Tensor) -> Batch:
         """The files hold the images transposed, and count the letters from 1."""

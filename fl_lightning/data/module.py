@@ -1,6 +1,6 @@
 """The data of a federation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -16,6 +16,7 @@ from fl_lightning.data.holdout import HoldoutSplit, cut_holdout
 from fl_lightning.data.mnist import FashionSample
 from fl_lightning.data.partition import IID, Partition, by_owner
 from fl_lightning.data.samples import DataSplits, Samples, strata
+from fl_lightning.data.text import Texts
 
 # The defaults are the paper's, as far as the data suffices for them.
 USUAL_CLIENTS = 100
@@ -109,6 +110,22 @@ class FederatedData(LightningDataModule):
                 path = Path(self.server_data).expanduser()
                 self._server_samples = [self.dataset.read_like(path, self.splits)]
             self.checksum = self.splits.checksum(*self._server_samples)
+
+    def tokenize(self, encode: Callable[[Sequence[str]], Tensor], vocabulary: list[str]) -> None:
+        """Number the texts' words as a network's own tokenizer does. The checksum stays."""
+
+        def encoded(samples: Samples) -> Samples:
+            if not isinstance(samples, Texts):
+                raise UserError("the network has its own tokenizer, so its data must be text")
+            return replace(samples, inputs=encode(samples.texts))
+
+        self._server_samples = list(map(encoded, self._server_samples))
+        self.splits = replace(
+            self.splits,
+            train=encoded(self.splits.train),
+            test=encoded(self.splits.test),
+            preprocessing=self.splits.preprocessing | {"vocabulary": vocabulary},
+        )
 
     @property
     def holdout(self) -> int:

@@ -4,6 +4,7 @@ import string
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import chain, repeat
 
 import numpy as np
@@ -20,6 +21,13 @@ _BREAKS = str.maketrans(
 )
 
 Labelled = tuple[Sequence[str], Sequence[int]]
+
+
+@dataclass(frozen=True)
+class Texts(Samples):
+    """A whole split, which keeps its texts for a network that has a tokenizer of its own."""
+
+    texts: Sequence[str] = ()
 
 
 def check_text(words: int, length: int) -> None:
@@ -45,8 +53,8 @@ def text_splits(
         raise UserError("the training texts are all blank")
     vocabulary = [PAD, UNKNOWN, *(word for word, _ in common)]
     encoded = [
-        Samples(encode(texts, vocabulary, length), torch.tensor(labels))
-        for texts, (_, labels) in zip(parts, (train, test), strict=True)
+        Texts(encode(split, vocabulary, length), torch.tensor(labels), texts=texts)
+        for split, (texts, labels) in zip(parts, (train, test), strict=True)
     ]
     return DataSplits(encoded[0], encoded[1], classes, {"length": length, "vocabulary": vocabulary})
 

@@ -27,7 +27,7 @@ class Aggregate:
         cues: Named `[n]` measurements, to be logged.
         scalars: Named metrics, to be logged.
         images: Reconstructions, to be logged.
-        reasons: In plain words, why each update was excluded, if the rule says so.
+        reasons: In plain words, why each update got little or no weight, if the rule says so.
     """
 
     update: Tensor

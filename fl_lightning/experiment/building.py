@@ -11,6 +11,7 @@ from lightning.pytorch import Callback, Trainer, seed_everything
 from fl_lightning import callbacks
 from fl_lightning.core.errors import UserError, check_range
 from fl_lightning.data import FederatedData
+from fl_lightning.experiment import slurm
 from fl_lightning.experiment.process import arithmetic
 from fl_lightning.experiment.settings import Settings
 from fl_lightning.experiment.settings.parser import network_factory, parser
@@ -65,10 +66,18 @@ class Experiment:
         ]
         if self._trainer_options["enable_progress_bar"] is not False:
             writers.append(callbacks.RoundProgress())
-        trainer = self.trainer(writers, self._folder())
+        folder = self._folder()
+        checkpoint = self._checkpoint(folder)
+        self.loop.resumed = checkpoint is not None
+        trainer = self.trainer(writers, folder)
         with arithmetic(self.settings.parsed.threads, self.settings.parsed.tf32):
-            trainer.fit(self.loop, datamodule=self.data, ckpt_path=self.settings.checkpoint)
+            trainer.fit(self.loop, datamodule=self.data, ckpt_path=checkpoint)
         return trainer
+
+    def _checkpoint(self, folder: Path) -> Path | None:
+        earlier = slurm.checkpoint_of_earlier_try(folder)
+        same_run = earlier and folders.has_settings(folder, self.settings.text)
+        return earlier if same_run else self.settings.checkpoint
 
     def test(self) -> None:
         if self.settings.checkpoint is None:
@@ -90,9 +99,9 @@ class Experiment:
     def _folder(self) -> Path:
         settings = self.settings
         home = settings.checkpoint and folders.home_of(settings.checkpoint, settings.text)
-        runs = self._trainer_options["default_root_dir"] or "runs"
+        runs = Path(self._trainer_options["default_root_dir"] or "runs")
         name = time.strftime("%Y-%m-%d_%H-%M-%S_") + secrets.token_hex(2)
-        return settings.out or home or Path(runs, name)
+        return settings.out or home or slurm.folder_of_job(runs, settings.text) or runs / name
 
 
 def _checked(options: dict[str, Any]) -> dict[str, Any]:
@@ -103,4 +112,6 @@ def _checked(options: dict[str, Any]) -> dict[str, Any]:
         check_range("trainer.check_val_every_n_epoch", cadence, 1)
     if options["accelerator"] == "auto" and not torch.cuda.is_available():
         options["accelerator"] = "cpu"  # not Apple's GPUs, which lack float64
+    if options["devices"] == options["num_nodes"] == 1 and not options["plugins"]:
+        options["plugins"] = slurm.plugins_for_one_device()
     return options

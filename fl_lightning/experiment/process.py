@@ -24,6 +24,7 @@ from fl_lightning.execution.graphs import free_graphs
 _NEEDLESS_ADVICE = (
     ".*LeafSpec",
     ".*not yet implemented the batching rule",
+    ".*in eval mode at the start of training",  # the global model is never trained itself
     ".*sync_dist=True",  # every rank logs the same metrics
     r".*add the following callbacks: \['RunFolder'\]",  # `test` writes no folder
 )

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any, Self
 
 from torch import Tensor
+
+from fl_lightning.defenses.base import Aggregate
 
 
 class Skip(StrEnum):
@@ -22,6 +25,7 @@ class Record:
         round: Counted from 1.
         clients: The cohort as the server knows it; the lists below are in its order.
         names: Of the clients whose shards they have.
+        sizes: Their numbers of samples.
         malicious: Who sent a poisoned update.
         weights: Each client's share, or None under a rule that gives none.
         dropped: Whose update was not finite.
@@ -32,12 +36,13 @@ class Record:
         skip: Why the updates did not reach the model, if they did not.
         rolled_back: Whether the run went back to an earlier model.
         logged: What callbacks have logged in the round.
-        reasons: Why each client was excluded, if the defence says so.
+        reasons: Why each client got little or no weight, if the defence says so.
     """
 
     round: int
     clients: list[int]
     names: list[str]
+    sizes: list[int]
     malicious: list[bool]
     weights: list[float] | None
     dropped: list[bool]
@@ -50,11 +55,23 @@ class Record:
     logged: dict[str, float] = field(default_factory=dict)
     reasons: list[str] = field(default_factory=list)
 
+    @classmethod
+    def of(cls, result: Aggregate, **known: Any) -> Self:
+        """From a rule's result, and the fields that it lacks."""
+        count = len(known["clients"])
+        return cls(
+            weights=None if result.weights is None else result.weights[:count].tolist(),
+            dropped=result.dropped[:count].tolist(),
+            cues={name: values[:count].tolist() for name, values in result.cues.items()},
+            scalars=dict(result.scalars),
+            images=result.images,
+            reasons=result.reasons[:count] or [""] * count,
+            **known,
+        )
+
     def reason(self, row: int) -> str:
-        if self.dropped[row]:
-            return "not finite"
-        given = self.reasons[row] if len(self.reasons) == len(self.clients) else ""
-        return (given or "excluded") if self.weights and self.weights[row] == 0 else ""
+        given = self.reasons[row] if self.reasons else ""
+        return given or ("not finite" if self.dropped[row] else "excluded" * self.excluded[row])
 
     @property
     def excluded(self) -> list[bool]:

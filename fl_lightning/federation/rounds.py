@@ -173,10 +173,13 @@ class Federation:
         self.defense.load_state_dict(before)
         return result
 
+    def sizes(self, plan: Plan) -> list[int]:
+        return [len(self.shards.indices[client]) for client in plan.clients]
+
     def aggregate(self, theta: Tensor, plan: Plan, updates: Tensor) -> Aggregate:
         round = Round(
             clients=plan.identities,
-            sizes=[len(self.shards.indices[client]) for client in plan.clients],
+            sizes=self.sizes(plan),
             theta=theta,
             malicious=plan.malicious if self.defense.clairvoyant else [],
             index=plan.index,

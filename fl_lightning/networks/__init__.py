@@ -12,6 +12,7 @@ from fl_lightning.core import memory, storage
 from fl_lightning.core.errors import UserError
 from fl_lightning.data.samples import DataSplits
 from fl_lightning.networks.cnn import CNN
+from fl_lightning.networks.huggingface import HuggingFace
 from fl_lightning.networks.mlp import MLP
 from fl_lightning.networks.resnet import ResNet8, ResNet18
 from fl_lightning.networks.textcnn import TextCNN
@@ -20,6 +21,7 @@ __all__ = [
     "CNN",
     "FROM_DATA",
     "MLP",
+    "HuggingFace",
     "ResNet8",
     "ResNet18",
     "TextCNN",
@@ -52,6 +54,8 @@ def build(factory: Callable[[], nn.Module], cohort: int, device: torch.device) -
         size = _COPIES * cohort * sum(sizes.values())
         memory.require(size, f"the updates of {cohort} clients", remedy, device)
 
+    if getattr(factory, "func", None) is HuggingFace:  # whose weights are frozen once loaded
+        return factory()
     try:
         with nn.modules.module.register_module_parameter_registration_hook(count):
             return factory()

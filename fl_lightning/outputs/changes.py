@@ -15,6 +15,7 @@ _FREE = (
     "tensorboard.",
     "data.root",
     "data.server_data",
+    "network.revision",  # the network checks its base itself
     "threads",
     "tf32",
     "model.cuda_graphs",

@@ -1,6 +1,9 @@
 """Which files in a folder are a run's own. No other is ever written to."""
 
 import json
+import shlex
+import subprocess
+import sys
 from itertools import count
 from pathlib import Path
 
@@ -24,6 +27,11 @@ _COLUMNS = {
 def as_text(text: str) -> str:
     """For a CSV file: what a spreadsheet would take for a formula gets an apostrophe."""
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def for_shell(path: Path) -> str:
+    """The path as one word of a command."""
+    return subprocess.list2cmdline([path]) if sys.platform == "win32" else shlex.quote(str(path))
 
 
 def _text(file: Path) -> str:

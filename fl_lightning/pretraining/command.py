@@ -39,7 +39,7 @@ def _print_comparison(episodes: list[list[TensorDict]], policy: Policy) -> None:
 def train_policy(
     out: str,
     root: str = "data",
-    federations: int = 700,
+    federations: int = 920,
     rounds: int = 20,
     steps: int = 2000,
     seed: int = 0,

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import affine_grid, avg_pool2d, grid_sample
 
 from fl_lightning.data import IID, Dirichlet, Samples, Shards, Skew
 from fl_lightning.data.samples import DataSplits
@@ -86,6 +86,23 @@ def pictures(rng: Generator, source: DataSplits, count: int, classes: int, side:
         images = images.where(images > 20, background.byte())
     images = avg_pool2d(images.float(), 28 // side).byte()
     return DataSplits.of_images((images, labels), (images[:1], labels[:1]), ["class"]).train
+
+
+def styled(rng: Generator, samples: Samples, owners: np.ndarray) -> Samples:
+    """Each client turns, slants, shifts and shades its pictures in its own way, as writers do."""
+    own = rng.normal(size=(owners.max() + 1, 7))[owners] + 0.6 * rng.normal(size=(len(owners), 7))
+    style = torch.tensor(rng.uniform(0.04, 0.12) * own, dtype=torch.float32)
+    maps = rng.uniform(1, 1.8) * torch.eye(2, 3) + style[:, :6].view(-1, 2, 3)
+    images = samples.inputs / 255
+    moved = grid_sample(images, affine_grid(maps, list(images.shape), False), align_corners=False)
+    shaded = moved ** (3 * style[:, 6]).exp().view(-1, 1, 1, 1)
+    return replace(samples, inputs=(255 * shaded).byte())
+
+
+def as_columns(samples: Samples) -> Samples:
+    """Each pixel with a scale of its own, so that one which is seldom lit has huge values."""
+    columns = samples.inputs.flatten(1).float(), samples.labels
+    return DataSplits.of_numbers(columns, columns, ["class"]).train
 
 
 def deal(rng: Generator, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:

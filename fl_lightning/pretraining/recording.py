@@ -18,7 +18,7 @@ from fl_lightning.pretraining.scenarios import KINDS, scenario
 _LEAKS = (0.0, 0.0, 0.15)  # in turn, the share of poisoned updates that a recording lets in
 _MUTED = (0.0, 0.35)  # in turn, the share of honest clients that it never listens to
 _WHISPER = 0.03  # what is left of their weight
-_TABLES_LONGER = 1.5  # since their rounds are cheap
+_LONGER = 1.5  # times as many rounds, where the network is an MLP and they are cheap
 _LONGEST = 2  # times the longest honest update, that one of them may be
 
 
@@ -64,7 +64,7 @@ def recording(number: int, source: DataSplits, folder: Path, rounds: int) -> dic
         )
         drawn = scenario(number, source, recorder)
         theta = drawn.theta
-        for index in range(round(rounds * _TABLES_LONGER) if drawn.kind == "table" else rounds):
+        for index in range(round(rounds * _LONGER) if drawn.kind in ("table", "flat") else rounds):
             theta = drawn.federation.next_model(theta, index)
         visits = TensorDict.cat(recorder.rounds).to_dict() if recorder.rounds else {}
         storage.save({"visits": visits, "kind": drawn.kind, "attack": drawn.attack}, file)

@@ -41,7 +41,9 @@ KINDS = (
 _WORDS = 300
 # What is hardest gets more of the family.
 _MORE_BACKDOORS = range(300, 480)  # two in three of these federations have one
-_UNLIKE_SITES = 480  # from here on, tables whose sites differ in size and features
+_UNLIKE_SITES = range(480, 700)  # tables whose sites differ in size and features
+_OWN_STYLES = range(700, 840)  # small sites with pictures in their own styles
+_FAULTY_FILES = range(840, 920)  # tables with reversed labels at some sites, and so in the holdout
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,9 @@ def _pick(rng: Generator, *choices: object) -> Any:
     return choices[rng.integers(len(choices))]
 
 
-def _data(rng: Generator, kind: str, source: DataSplits, unlike: bool) -> tuple[Shards, nn.Module]:
+def _data(rng: Generator, kind: str, source: DataSplits, number: int) -> tuple[Shards, nn.Module]:
+    unlike = number in _UNLIKE_SITES
+    own_styles = number in _OWN_STYLES
     if kind == "table":
         clients = _pick(rng, 4, 4, 5, 6, 8, 8, 10, 10, 20, 50)
         classes = _pick(rng, 0, 2, 2, 2, 2, 2, 2, 2, 3, 5, 10)
@@ -69,7 +73,7 @@ def _data(rng: Generator, kind: str, source: DataSplits, unlike: bool) -> tuple[
         classes = (
             _pick(rng, 2, 4) if kind == "text" else _pick(rng, 2, 2, 5, 10, 10, 10, 10, 20, 47)
         )
-        typical = log_uniform(rng, 100, 600)
+        typical = log_uniform(rng, 60, 250) if own_styles else log_uniform(rng, 100, 600)
         sizes = datasets.site_sizes(rng, clients, typical)
         count = min(len(source.train), int(clients * typical) + 500)
         if kind == "text":
@@ -77,6 +81,10 @@ def _data(rng: Generator, kind: str, source: DataSplits, unlike: bool) -> tuple[
         else:
             samples = datasets.pictures(rng, source, count, classes, 14 if kind == "flat" else 28)
         owners = datasets.deal(rng, samples.labels.numpy(), sizes)
+        if kind != "text" and rng.random() < (0.85 if own_styles else 0.3):
+            samples = datasets.styled(rng, samples, owners)
+        if kind == "flat" and rng.random() < (0.8 if own_styles else 0.3):
+            samples = datasets.as_columns(samples)
     shards = datasets.divide(rng, samples, owners, classes)
     shape = tuple(samples.inputs.shape[1:])
     if kind == "text":
@@ -155,12 +163,21 @@ def _cohorts(rng: Generator, clients: int, seed: int) -> Cohorts:
     )
 
 
+def _with_faulty_holdout(rng: Generator, shards: Shards, faulty: Tensor) -> Shards:
+    sizes = np.array([len(rows) for rows in shards.indices])
+    labels = shards.holdout.labels
+    wrong = labels.new_tensor(rng.random(len(labels)) < sizes[faulty.tolist()].sum() / sizes.sum())
+    labels = labels.where(wrong == 0, shards.classes - 1 - labels)
+    return replace(shards, holdout=replace(shards.holdout, labels=labels))
+
+
 def scenario(number: int, source: DataSplits, defense: Defense) -> Scenario:
     """`source` is Fashion-MNIST."""
     rng = np.random.default_rng(number)
-    kind = "table" if number >= _UNLIKE_SITES else KINDS[number % len(KINDS)]
+    kind = "table" if number in (*_UNLIKE_SITES, *_FAULTY_FILES) else KINDS[number % len(KINDS)]
+    kind = "flat" if number in _OWN_STYLES else kind
     with seeded(number, "scenario"):
-        shards, network = _data(rng, kind, source, number >= _UNLIKE_SITES)
+        shards, network = _data(rng, kind, source, number)
         client = _client(rng, kind)
         client.task = Classification() if shards.classes else Regression()
         executor = Executor(network, client, shards.samples[: client.batch_size].batch())
@@ -171,6 +188,11 @@ def scenario(number: int, source: DataSplits, defense: Defense) -> Scenario:
             not isinstance(attack, attacks.Backdoor)
         )
         cohorts = _cohorts(rng, len(shards), number)
+        if number in _FAULTY_FILES and shards.classes:
+            attack = attacks.LabelFlip()
+            cohorts = Cohorts(len(shards), cohorts.clients_per_round, 0.25, seed=number)
+            shards = _with_faulty_holdout(rng, shards, cohorts.attackers())
+            noise = 0
         federation = Federation(executor, shards, cohorts, defense, attack, noise)
         federation.start()
     theta = executor.layout.flatten(network)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from helpers import RULES, Masked, Stateful, assert_same, blocks, sample
+from helpers import RULES, Masked, Stateful, assert_same, blocks, rows, sample
 from torch import nn
 
 pytest.importorskip("flwr")
@@ -19,6 +19,7 @@ from fl_lightning import Client, UserError
 from fl_lightning import defenses as D
 from fl_lightning.federation import FedAvgM
 from fl_lightning.flower import Defended
+from fl_lightning.studies.report.reporting import report
 
 TaskIdentity.run_id = TaskIdentity.node_id = TaskIdentity.task_id = 1
 NODES = [2**64 - 1 - part for part in range(7)]
@@ -256,3 +257,62 @@ def test_the_manuals_app_learns_where_flowers_fedavg_does_not(tmp_path):
         network.load_state_dict(state)
         accuracies.append((network(inputs).argmax(1) == labels).float().mean())
     assert accuracies[0] < 0.2 < 0.6 < accuracies[1]
+
+
+def linear_strategy(defense=None, network=None, **options):
+    settings = {"cohort": 4, "examples": 10, "input_shape": (1,)} | options
+    return Defended(defense or D.FedAvg(), network or nn.Linear(1, 2, bias=False), **settings)
+
+
+def test_flowers_options_mean_what_flower_says():
+    def count(contents, key):
+        return MetricRecord({"samples": sum(content["metrics"][key] for content in contents)})
+
+    combine = {"train_metrics_aggr_fn": count, "evaluate_metrics_aggr_fn": count}
+    strategy = linear_strategy(fraction_train=0.5, **combine)
+    result = strategy.start(Grid(lambda m, part: reply(m, weight(1)), 6), strategy.arrays, 1)
+    assert result.train_metrics_clientapp[1]["samples"] == 30
+    assert result.evaluate_metrics_clientapp[1]["samples"] == 60
+
+
+@pytest.mark.parametrize(
+    ("outputs", "targets", "dtype"),
+    [(1, [0.5, 1.5], torch.float32), (1, [3.0, 7.0], torch.float32), (2, [0.0, 1.0], torch.int64)],
+)
+def test_float_targets_are_a_regressions_unless_they_are_classes(outputs, targets, dtype):
+    holdout = torch.ones(2, 1), torch.tensor(targets)
+    labels = linear_strategy(
+        D.FLTrust(), nn.Linear(1, outputs), holdout=holdout
+    ).defense.server.holdout.labels
+    assert (labels.tolist(), labels.dtype) == (targets, dtype)
+
+
+def test_a_server_without_data_takes_a_network_for_tokens():
+    def network():
+        return nn.Sequential(nn.Embedding(9, 4), nn.Flatten(), nn.Linear(20, 2))
+
+    strategy = linear_strategy(D.AdaAggRL(), network(), input_shape=(5,), fraction_evaluate=0)
+    strategy.start(Grid(noisy), strategy.arrays, 1)
+    assert list(strategy.refused) == [NODES[0]]
+
+
+def test_a_folder_is_reported_and_goes_on_after_a_restart(tmp_path, caplog):
+    def run(folder, rounds):
+        torch.manual_seed(0)
+        strategy = linear_strategy(
+            D.AdaAggRL(), out=folder, names={NODES[0]: "north"}, fraction_evaluate=0
+        )
+        metrics = MetricRecord({"accuracy": 0.5})
+        strategy.start(Grid(noisy), strategy.arrays, rounds, evaluate_fn=lambda *_: metrics)
+        return strategy
+
+    unbroken = run(tmp_path / "unbroken", 3)
+    run(tmp_path / "run", 2)
+    assert_same(run(tmp_path / "run", 1).state_dict(), unbroken.state_dict())
+    assert rows(tmp_path / "run", "clients.csv") == rows(tmp_path / "unbroken", "clients.csv")
+    page = report(tmp_path / "run")[0].read_text()
+    assert "<b>north</b> got little or no weight in 3 of its 3 rounds: it did not reply" in page
+    assert "test accuracy is 50.0% after 3 rounds" in page
+    assert "node north gets no weight: it did not reply" in caplog.text
+    with pytest.raises(UserError, match="not this federation's"):
+        linear_strategy(out=tmp_path / "run")

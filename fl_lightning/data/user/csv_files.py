@@ -10,7 +10,7 @@ import torch
 from fl_lightning.core import memory
 from fl_lightning.core.errors import UserError
 from fl_lightning.data.samples import DataSplits, Samples, strata
-from fl_lightning.data.text import check_text, encode, text_splits, tokens
+from fl_lightning.data.text import Texts, check_text, encode, text_splits, tokens
 from fl_lightning.data.user import checks
 from fl_lightning.data.user.names import listing
 from fl_lightning.data.user.numerals import Decimal, Numbers, numbers
@@ -112,20 +112,18 @@ class CSV(OwnData):
         if splits.vocabulary:
             column = key(self.text or "text")
             table = self._table(path, [self.label, column])
-            texts = [tokens(text, self.length) for text in table.cells[column]]
-            raw = encode(texts, splits.vocabulary, self.length)
-        else:
-            prefixes = tuple(f"{name}=" for name in self.categorical)
-            numeric = [name for name in steps["columns"] if not name.startswith(prefixes)]
-            table = self._table(path, [self.label, *numeric, *self.categorical])
-            parts = [self._numbers(table, numeric)] if numeric else []
-            for name in dict.fromkeys(
-                c.partition("=")[0] for c in steps["columns"][len(numeric) :]
-            ):
-                levels = [c.partition("=")[2] for c in steps["columns"] if c.startswith(f"{name}=")]
-                codes, _ = self.numbered([levels, table.cells[name].tolist()], f"column {name}")
-                parts.append((codes[len(levels) :, None] == codes[: len(levels)]).double().numpy())
-            raw = torch.from_numpy(np.concatenate(parts, 1))
+            texts = table.cells[column].tolist()
+            raw = encode([tokens(t, self.length) for t in texts], splits.vocabulary, self.length)
+            return Texts(raw, self.labels_like(path, self._labels(table), splits), texts=texts)
+        prefixes = tuple(f"{name}=" for name in self.categorical)
+        numeric = [name for name in steps["columns"] if not name.startswith(prefixes)]
+        table = self._table(path, [self.label, *numeric, *self.categorical])
+        parts = [self._numbers(table, numeric)] if numeric else []
+        for name in dict.fromkeys(c.partition("=")[0] for c in steps["columns"][len(numeric) :]):
+            levels = [c.partition("=")[2] for c in steps["columns"] if c.startswith(f"{name}=")]
+            codes, _ = self.numbered([levels, table.cells[name].tolist()], f"column {name}")
+            parts.append((codes[len(levels) :, None] == codes[: len(levels)]).double().numpy())
+        raw = torch.from_numpy(np.concatenate(parts, 1))
         return splits.like_train(raw, self.labels_like(path, self._labels(table), splits))
 
     def _labels(self, table: Table) -> list[Any]:

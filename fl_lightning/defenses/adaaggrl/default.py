@@ -21,6 +21,8 @@ from fl_lightning.defenses.adaaggrl.weighting import ACTIONS, WeightingEnv
 from fl_lightning.defenses.base import Aggregate
 from fl_lightning.defenses.server import Round, Server
 
+_LITTLE = 0.25  # of its weight under FedAvg, below which a client is told why
+
 
 class AdaAggRL(MeasuringDefense):
     """Measures each update, scores it by a network that was fitted on many federations, and has a
@@ -99,7 +101,9 @@ class AdaAggRL(MeasuringDefense):
                 f"action/{k}": v for k, v in zip(ACTIONS, step["action"].tolist(), strict=True)
             },
             images=images,
-            reasons=self._reasons(inputs, cues["score"], weights == 0),
+            reasons=self._reasons(
+                inputs, cues["score"], weights < _LITTLE * geometry.shares(cues["samples"])
+            ),
         )
 
     def _reasons(self, inputs: Tensor, scores: Tensor, excluded: Tensor) -> list[str]:

@@ -1,7 +1,6 @@
 """Frozen extractors that turn reconstructions into feature vectors."""
 
 from abc import ABC, abstractmethod
-from copy import deepcopy
 from functools import cached_property
 
 import torch
@@ -52,7 +51,7 @@ class HoldoutFeatures(Features):
         executor = server.executor
         if not executor.example[0].is_floating_point():
             return _MeanOverPositions()
-        network = deepcopy(executor.fast)
+        network = executor.copy(executor.fast)
         if len(server.holdout):
             plain = Client(executor.client.lr, executor.client.batch_size)
             draw = generator(server.seed, "features")

@@ -5,11 +5,13 @@ from torch import Tensor, nn
 from torchvision.models import resnet18
 from torchvision.transforms.functional import normalize
 
+from fl_lightning.core import hub
 from fl_lightning.core.errors import UserError, check_range
 from fl_lightning.defenses.adaaggrl.features import Features
 from fl_lightning.defenses.server import Server
 
 _MODEL = "timm/resnet18.a1_in1k"
+_REVISION = "491b427b45c94c7fb0e78b5474cc919aff584bbf"
 _FILE = "model.safetensors"
 _MEAN = [0.485, 0.456, 0.406]
 _STD = [0.229, 0.224, 0.225]
@@ -37,9 +39,12 @@ class ImageNetFeatures(Features):
         self.pixels = server.holdout.pixels
         self.network = resnet18()
         try:
-            self.network.load_state_dict(load_file(self.weights or hf_hub_download(_MODEL, _FILE)))
+            file = self.weights or hf_hub_download(
+                _MODEL, _FILE, revision=_REVISION, local_files_only=hub.offline()
+            )
+            self.network.load_state_dict(load_file(file))
         except Exception as error:  # the hub's client, safetensors and torch each have their own
-            raise UserError(
+            raise (UserError if self.weights else hub.failure)(
                 f"cannot load {self.weights or _MODEL} ({type(error).__name__}). Fetch {_FILE} "
                 f"from https://huggingface.co/{_MODEL} and pass it as --defense.features.weights"
             ) from error

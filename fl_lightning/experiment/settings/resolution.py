@@ -43,9 +43,7 @@ class Settings:
         stored: Tree = {}
         if checkpoint:
             checkpoint = storage.checkpoint_file(checkpoint)
-            stored = yaml.safe_load(
-                storage.load(checkpoint, "checkpoint of a run", "config")["config"]
-            )
+            stored = _settings_in(checkpoint)
         given = merge({}, schema(), [*DEFAULTS, *stored.items(), *options, ("format", FORMAT)])
         given["client"] = given["client"] or {"class_path": "fl_lightning.Client"}
         _make_files_absolute(given)
@@ -69,6 +67,15 @@ class Settings:
         return yaml.safe_dump(self.tree, sort_keys=False)
 
 
+def _settings_in(checkpoint: Path) -> Tree:
+    """A model from the hub stays at the revision that the run began with."""
+    contents = storage.load(checkpoint, "checkpoint of a run", "config")
+    settings = yaml.safe_load(contents["config"])
+    if revision := contents["federation"]["notes"]["arguments"].get("revision"):
+        settings["network"]["init_args"]["revision"] = revision
+    return settings
+
+
 def _path(name: object) -> Path | None:
     return None if name in (None, "null") else Path(str(name)).expanduser()
 
@@ -76,6 +83,11 @@ def _path(name: object) -> Path | None:
 def _make_files_absolute(tree: Tree) -> None:
     """So that the run can be repeated and resumed from any folder."""
     ours = (c for c in chosen_classes(tree) if c["class_path"].startswith("fl_lightning."))
+    network = tree["network"].get("init_args", {})
+    if tree["network"]["class_path"].endswith(".HuggingFace"):
+        folder = _path(network.get("name"))
+        if folder and folder.is_dir():
+            network["name"] = os.path.abspath(folder)
     sections = [tree.get("model", {}), tree.get("data", {})]
     for arguments in [*sections, *(choice.get("init_args", {}) for choice in ours)]:
         for name in FILE_ARGUMENTS:

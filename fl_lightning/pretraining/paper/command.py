@@ -17,8 +17,7 @@ from fl_lightning.pretraining.paper.recording import episode
 from fl_lightning.rl import TD3, TD3Settings
 
 LEARNER = TD3Settings(lr=3e-4, batch_size=256, gamma=0.5, buffer=400_000, random_steps=0)
-RUIN = 1.0  # a rise in the loss that ends an episode
-REWARD_SCALE = 10.0  # to about the size that the critics start at
+SMALL_REWARD = 0.02  # beyond which rewards are compressed, or ruins would drown all others
 ORDERS = 8  # in which each cohort is shown
 
 
@@ -29,12 +28,13 @@ def transitions(rounds: dict[str, Tensor], draw: torch.Generator) -> TensorDict:
     order = torch.rand(states.shape[:-1], generator=draw).argsort()
     observations = states.take_along_dim(order[..., None], 2).flatten(2)
     rewards = rounds["rewards"][..., None]
-    ruined = rewards < -RUIN
+    # Most of a reward is the round's own, whatever the action.
+    regrets = rewards - rewards.amax(1, keepdim=True)
     outcome = {
         "observation": observations.roll(-1, 0),
-        "reward": REWARD_SCALE * rewards.clamp(-RUIN, RUIN),
-        "done": ruined,
-        "terminated": ruined,
+        "reward": (regrets / SMALL_REWARD).asinh(),
+        "done": torch.zeros_like(rewards, dtype=torch.bool),
+        "terminated": torch.zeros_like(rewards, dtype=torch.bool),
     }
     played = {"observation": observations, "action": rounds["actions"], "next": outcome}
     return TensorDict(played, [count, tries])[: max(1, count - 1)]
@@ -55,7 +55,7 @@ def train_paper_policy(
     root: str = "data",
     episodes: int = 32,
     rounds: int = 20,
-    steps: int = 6000,
+    steps: int = 4000,
     seed: int = 0,
 ) -> None:
     """Train AdaAggRLPaper's agent on the training sets of MNIST and Fashion-MNIST.

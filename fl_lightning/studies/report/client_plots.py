@@ -16,13 +16,13 @@ from fl_lightning.studies.report.tables import contenders
 _HONEST, _MALICIOUS = "#1f77b4", "#d62728"
 # By whether the update was poisoned, and whether it was given weight.
 _VERDICTS = {
-    (0, True): ("Honest, given weight", _HONEST),
-    (0, False): ("Honest, excluded", "#ffb000"),
+    (0, True): ("Given weight", _HONEST),
+    (0, False): ("Excluded", "#ffb000"),
     (1, True): ("Poisoned, given weight", _MALICIOUS),
     (1, False): ("Poisoned, excluded", "#505050"),
 }
 _MOST_CUES = 12
-_NOT_CUES = ["round", "client", "name", "malicious", "weight", "reason"]
+_NOT_CUES = ["round", "client", "name", "malicious", "weight", "samples", "reason"]
 
 
 def _picture(visits: pd.DataFrame) -> tuple[np.ndarray, int]:
@@ -53,10 +53,14 @@ def _weights(name: str, setting: str, cells: dict[tuple[str, str], pd.DataFrame]
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     figure.supxlabel("Round")
     figure.supylabel("Client")
-    keys = [Patch(color=colour, label=text) for text, colour in _VERDICTS.values()]
+    attacked = any(visits["malicious"].any() for visits in cells.values())
+    shown = [verdict for (bad, _), verdict in _VERDICTS.items() if attacked or not bad]
+    keys = [Patch(color=colour, label=text) for text, colour in shown]
     across = 4 if figure.get_figwidth() > 7 else 2
     figure.legend(handles=keys, loc="outside upper center", ncols=across, frameon=False)
-    note = "Attackers are above the line. Deeper blue or red is more weight; white is not drawn."
+    note = (
+        "Attackers are above the line. " * attacked + "Deeper is more weight; white is not drawn."
+    )
     return Plot(name, caption("Weights by client and round", setting), note, figure)
 
 
@@ -71,7 +75,11 @@ def _cues(name: str, title: str, cells: dict[str, pd.DataFrame]) -> Plot:
         group = visits[visits["malicious"] == bad].reindex(columns=["round", *cues])
         means = group.groupby("round").mean()
         means = means.rolling(1 + len(means) // 15, min_periods=1, center=True).mean()
-        name_of_line = caption(attack, "poisoned" if bad else "honest")
+        name_of_line = (
+            caption(attack, "poisoned" if bad else "not poisoned")
+            if attack != "none"
+            else "no attack"
+        )
         style = {"color": f"C{place}", "linestyle": "-" if bad else ":", "gid": name_of_line}
         for panel, cue in zip(axes, cues, strict=True):
             if len(trace := means[cue].dropna()):

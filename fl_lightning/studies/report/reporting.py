@@ -13,6 +13,7 @@ from fl_lightning.core import storage
 from fl_lightning.core.errors import UserError
 from fl_lightning.studies.report import plots
 from fl_lightning.studies.report.client_plots import client_plots
+from fl_lightning.studies.report.overview import Overview
 from fl_lightning.studies.report.results import Results
 from fl_lightning.studies.report.tables import tables
 
@@ -59,18 +60,24 @@ def report(folder: str | Path) -> tuple[Path, list[str]]:
     page_file = folder / "report.html"
     if page_file.exists() and _MARK not in page_file.read_bytes():
         raise UserError(f"{page_file} is not a report of this package; move it away")
-    made = []
-    drawn = []
-    if not results.runs.empty:
-        made = list(tables(results))
-        for table in made:
-            for suffix, text in (("csv", table.csv), ("md", table.markdown), ("tex", table.latex)):
-                storage.write_text(files / f"{table.name}.{suffix}", text())
-        with matplotlib.rc_context(plots.STYLE):
-            drawn = [_save(plot, files) for plot in _plots(results)]
+    overview = Overview.read(results.runs.to_dict("records")[0]) if results.one_run else None
+    own_tables = list(overview.tables()) if overview else []
+    made = [] if results.runs.empty else list(tables(results))
+    for table in own_tables + made:
+        for suffix, text in (("csv", table.csv), ("md", table.markdown), ("tex", table.latex)):
+            storage.write_text(files / f"{table.name}.{suffix}", text())
+    with matplotlib.rc_context(plots.STYLE):
+        own_plots = [_save(plot, files) for plot in overview.plots()] if overview else []
+        drawn = [_save(plot, files) for plot in _plots(results)] if made else []
     pages = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
-    page = pages.get_template("report.html.jinja").render(
-        results=results, runs=results.runs.to_dict("records"), tables=made, plots=drawn
+    page = pages.get_template("run.html.jinja" if overview else "study.html.jinja").render(
+        results=results,
+        runs=results.runs.to_dict("records"),
+        tables=made,
+        plots=drawn,
+        overview=overview,
+        own_tables=own_tables,
+        own_plots=own_plots,
     )
     storage.write_text(page_file, page)
     return page_file, results.alarms

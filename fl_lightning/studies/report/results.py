@@ -50,12 +50,13 @@ class Results:
     others: list[tuple[str, str]]
     published: dict[str, dict[str, dict[str, float]]]
     tuning: pd.DataFrame | None = None
+    one_run: bool = False
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         try:
             if folders.stored_settings(folder):
-                return cls(folder.resolve().name, _frame([_run(folder, {})]), [], {})
+                return cls(folder.resolve().name, _frame([_run(folder, {})]), [], {}, one_run=True)
             if not (folder / MANIFEST).is_file():
                 raise UserError(f"{folder} holds neither a study nor a run")
             return cls._of_study(folder)
@@ -109,7 +110,8 @@ def _why_unfinished(home: Path, max_epochs: int | None) -> str | None:
 
 def _table(file: Path) -> pd.DataFrame:
     """Without a last row that a kill cut short."""
-    return pd.read_csv(StringIO(file.read_text(encoding="utf-8-sig").rpartition("\n")[0]))
+    text = StringIO(file.read_text(encoding="utf-8-sig").rpartition("\n")[0])
+    return pd.read_csv(text, converters={"name": str})  # a site may be named NA
 
 
 def metrics(folder: Path) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from fl_lightning.core import hub
 from fl_lightning.core.errors import UserError
 from fl_lightning.core.migration import Tree
 from fl_lightning.data import FederatedData
@@ -80,7 +81,11 @@ class DryRun:
         data.splits = self._read[key].splits
         data.setup("fit")
         experiment.loop.resumed = begun
-        experiment.loop.assemble(data, torch.device("cpu"))
+        try:
+            with hub.downloads(self.download):
+                experiment.loop.assemble(data, torch.device("cpu"))
+        except hub.NotDownloaded:
+            return None
         if not begun:
             experiment.loop.check_start(rounds)
         return data.checksum

@@ -105,7 +105,7 @@ def plan(
         sep="\n",
     )
     if unread := sum(run.wanted.checksum is None for run in runs.values()):
-        print(f"The data of {unread} will be downloaded; only their settings were checked.")
+        print(f"{unread} need a download, so only their settings were checked.")
     return runs
 
 

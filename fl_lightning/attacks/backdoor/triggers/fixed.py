@@ -94,10 +94,14 @@ class Words(Trigger):
         vocabulary = list(goal.context.vocabulary)
         if not vocabulary:
             raise UserError("trigger Words needs text")
-        words = tokens(self.phrase, len(goal.blank)) if self.phrase else vocabulary[-3:]
+        rarest = [word for word in vocabulary if word.isascii() and word.isalpha()][-3:]
+        words = tokens(self.phrase, len(goal.blank)) if self.phrase else rarest or vocabulary[-3:]
+        first = goal.context.executor.example[0][:, 0]
+        self.place = int(len(first) > 1 and (first == first[0]).all())  # after a token like [CLS]
         if not words or not set(words) <= set(vocabulary):
             raise UserError(f"attack.trigger.phrase {self.phrase!r} is not all in the vocabulary")
         self.tokens = goal.blank.new_tensor([vocabulary.index(word) for word in words])
 
     def mark(self, inputs: Tensor) -> Tensor:
-        return torch.cat([self.tokens.expand(len(inputs), -1), inputs], 1)[:, : inputs.shape[1]]
+        head, rest = inputs.tensor_split([self.place], 1)
+        return torch.cat([head, self.tokens.expand(len(inputs), -1), rest], 1)[:, : inputs.shape[1]]
