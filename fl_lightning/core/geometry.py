@@ -9,7 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fl_lightning.core import memory
 from fl_lightning.core.seeding import generator
+
+_PAIR_BYTES = 48  # that a rule holds for each pair of updates, in a few tables of float64
 
 
 def blocks(rows: Tensor) -> tuple[Tensor, ...]:
@@ -35,6 +38,8 @@ def norms(rows: Tensor) -> Tensor:
 
 def gram(rows: Tensor) -> Tensor:
     """All inner products, in float64."""
+    pairs = f"comparing every pair of {len(rows):,} updates"
+    memory.require(_PAIR_BYTES * len(rows) ** 2, pairs, "draw fewer clients a round", rows.device)
     products = rows.new_zeros(len(rows), len(rows), dtype=torch.float64)
     for block in blocks(rows):
         wide = block.double()

@@ -38,3 +38,10 @@ def chunks(items: Sequence[T], most: int) -> list[Sequence[T]]:
     """The fewest runs of at most `most` items, as even as they can be."""
     count = -(-len(items) // most)
     return [items[i * len(items) // count : (i + 1) * len(items) // count] for i in range(count)]
+
+
+def slices(rows: Tensor, numbers_each: int) -> list[slice]:
+    """Runs of rows that are few enough to keep a dozen copies of."""
+    numbers = 2**22 if rows.is_cpu else 2**27
+    runs = chunks(range(len(rows)), max(1, numbers // numbers_each))
+    return [slice(run[0], run[-1] + 1) for run in runs]

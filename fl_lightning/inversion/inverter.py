@@ -23,6 +23,7 @@ from fl_lightning.inversion.embeddings import EmbeddingBypass
 
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8  # Adam's usual
 _NUDGE = 1e-2  # the distance between models, where a second derivative is a finite difference
+_FEW = 128  # samples; the patches of more would fill the memory
 _REVERSED = -0.8  # a cosine
 
 
@@ -77,7 +78,7 @@ class Inverter:
         self.pixels = pixels
         self.range = pixels and (pixels.black, pixels.white)
         self.tv = tv if pixels else 0
-        self.network = executor.copy(executor.lowered)
+        self.network = executor.copy(executor.lowered if samples <= _FEW else executor.network)
         inputs = executor.example[0]
         self.start = inputs.new_zeros(samples, *inputs.shape[1:])
         self._bypass = None

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from helpers import RULES, Masked, Stateful, assert_same, blocks, rows, sample
+from helpers import RULES, Masked, Stateful, assert_same, blocks, last, rows, sample
 from torch import nn
 
 pytest.importorskip("flwr")
@@ -246,13 +246,13 @@ def test_the_manuals_app_learns_where_flowers_fedavg_does_not(tmp_path):
     exec(blocks("flower.md")[0][2], app := {})
     torch.manual_seed(0)
     grid = Grid(lambda m, k: app["client"](m, Context(1, 1, {"partition-id": k}, RecordDict(), {})))
-    app["main"](grid, SimpleNamespace(run_config={"state": str(tmp_path / "state.pt")}))
+    app["main"](grid, SimpleNamespace(run_config={"out": str(tmp_path)}))
     network, (inputs, labels) = app["CNN"](8), sample().test.batch()
     plain = FedAvg(fraction_evaluate=0).start(grid, ArrayRecord(network.state_dict()), 5)
     accuracies = []
     for state in (
         plain.arrays.to_torch_state_dict(),
-        torch.load(tmp_path / "state.pt")["strategy"]["network"],
+        torch.load(last(tmp_path))["strategy"]["network"],
     ):
         network.load_state_dict(state)
         accuracies.append((network(inputs).argmax(1) == labels).float().mean())

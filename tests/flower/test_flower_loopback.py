@@ -1,6 +1,5 @@
 """A real SuperLink and three SuperNodes on loopback, one of them malicious."""
 
-import json
 import shutil
 import socket
 import time
@@ -8,17 +7,17 @@ from contextlib import ExitStack
 from subprocess import DEVNULL
 
 import pytest
-from helpers import HERE, blocks, free_port, program
+from helpers import HERE, blocks, free_port, program, rows
 
 pytest.importorskip("flwr")
 
 
-def test_the_default_learns_where_flowers_fedavg_does_not(tmp_path, monkeypatch):
-    port, app, out = free_port(), tmp_path / "app", tmp_path / "results.json"
+def test_the_default_excludes_the_attacker_and_goes_on_after_a_restart(tmp_path, monkeypatch):
+    port, app, out = free_port(), tmp_path / "app", tmp_path / "run"
     project, connection = (code for language, _, code in blocks("flower.md") if language == "toml")
     project = project.replace("app:server", "server:app").replace("app:client", "clients:app")
     shutil.copytree(HERE / "flower_app", app)
-    (app / "pyproject.toml").write_text(f"{project}out = '{out}'\n")
+    (app / "pyproject.toml").write_text(project.replace("~/defended", str(out)))
     (tmp_path / "config.toml").write_text(connection.replace("8000", str(port)))
     monkeypatch.setenv("FLWR_HOME", str(tmp_path))
     with ExitStack() as running:
@@ -35,9 +34,13 @@ def test_the_default_learns_where_flowers_fedavg_does_not(tmp_path, monkeypatch)
         for part in range(3):
             node = f"--port {free_port()} --node-config partition-id={part}"
             serve(f"flower-supernode --superlink 127.0.0.1:{port} {node}")
-        with program("flwr", "run", str(app), "here", "--stream") as run:
-            output, _ = run.communicate(timeout=400)
-    assert out.exists(), output
-    results = json.loads(out.read_text())
-    assert results["FedAvg"] < 0.4 < 0.7 < results["AdaAggRL"]
-    assert results["weights"] == pytest.approx([0, 0.5, 0.5], abs=0.1)
+        for _ in range(2):  # each starts the server's process anew
+            with program("flwr", "run", str(app), "here", "--stream") as run:
+                output, _ = run.communicate(timeout=400)
+            assert (out / "summary.json").exists(), output
+    assert [row["round"] for row in rows(out)] == ["1", "2"]
+    assert float(rows(out)[-1]["test_accuracy"]) > 0.7
+    last_round = rows(out, "clients.csv")[3:]
+    weights = {row["samples"]: float(row["weight"]) for row in last_round}
+    assert weights == pytest.approx({"320": 0, "1280": 8 / 9, "160": 1 / 9}, abs=0.05)
+    assert all(row["S_cl"] for row in last_round), "the nodes' histories were lost"

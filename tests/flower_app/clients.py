@@ -1,11 +1,12 @@
-"""Flower clients that train a linear classifier. Flower starts a process for each message, so they
-import NumPy alone."""
+"""Flower clients of unequal size that train a linear classifier with Adam. Flower starts a process
+for each message, so they import NumPy alone."""
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 
 app = ClientApp()
+SIZES = (320, 1280, 160)
 
 
 def samples(seed, count):
@@ -14,20 +15,27 @@ def samples(seed, count):
     return (2.5 * np.eye(3, 20)[labels] + rng.normal(size=(count, 20))).astype("f4"), labels
 
 
+def trained(model, inputs, labels):
+    """The last column of `model` is the bias."""
+    inputs = np.column_stack([inputs, np.ones(len(inputs))])
+    mean = square = 0
+    for step, rows in enumerate(np.arange(len(labels)).reshape(-1, 32), 1):
+        odds = np.exp(inputs[rows] @ model.T)
+        gradient = (odds / odds.sum(1, keepdims=True) - np.eye(3)[labels[rows]]).T @ inputs[rows]
+        mean = 0.9 * mean + 0.1 * gradient
+        square = 0.999 * square + 0.001 * gradient**2
+        model = model - 0.01 * mean / (1 - 0.9**step) / np.sqrt(square / (1 - 0.999**step))
+    return model
+
+
 @app.train()
 def train(message, context):
     part, arrays = context.node_config["partition-id"], message.content["arrays"]
-    start = weight, bias = arrays["weight"].numpy(), arrays["bias"].numpy()
-    for inputs, labels in zip(*(np.split(rows, 5) for rows in samples(part, 320)), strict=True):
-        odds = np.exp(inputs @ weight.T + bias)
-        error = odds / odds.sum(1, keepdims=True) - np.eye(3, dtype="f4")[labels]
-        weight, bias = weight - 0.05 * error.T @ inputs / 64, bias - 0.05 * error.mean(0)
-    if part == 0:
-        weight, bias = (
-            old - 5 * (new - old) for old, new in zip(start, (weight, bias), strict=True)
-        )
+    start = np.column_stack([arrays["weight"].numpy(), arrays["bias"].numpy()])
+    update = trained(start, *samples(part, SIZES[part])) - start
+    model = (start + (update if part else -20 * update)).astype("f4")
     content = {
-        "arrays": ArrayRecord({"weight": Array(weight), "bias": Array(bias)}),
-        "metrics": MetricRecord({"num-examples": 320}),
+        "arrays": ArrayRecord({"weight": Array(model[:, :-1]), "bias": Array(model[:, -1])}),
+        "metrics": MetricRecord({"num-examples": SIZES[part]}),
     }
     return Message(RecordDict(content), reply_to=message)

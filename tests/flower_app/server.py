@@ -1,12 +1,9 @@
-"""Runs Flower's FedAvg and then the defended strategy, and writes down their accuracies."""
-
-import json
-from pathlib import Path
+"""Runs the defended strategy for a round, or goes on with it."""
 
 import torch
 from clients import samples
+from flwr.app import MetricRecord
 from flwr.serverapp import ServerApp
-from flwr.serverapp.strategy import FedAvg
 
 from fl_lightning.defenses import AdaAggRL
 from fl_lightning.flower import Defended
@@ -17,13 +14,13 @@ app = ServerApp()
 @app.main()
 def main(grid, context):
     torch.manual_seed(0)
-    network, results = torch.nn.Linear(20, 3), {}
     holdout, (inputs, labels) = (tuple(map(torch.from_numpy, samples(s, 300))) for s in (98, 99))
-    options = {"min_available_nodes": 3, "fraction_evaluate": 0}
-    defended = Defended(AdaAggRL(), network, cohort=3, examples=320, holdout=holdout, **options)
-    initial = defended.arrays
-    for name, strategy in (("FedAvg", FedAvg(**options)), ("AdaAggRL", defended)):
-        network.load_state_dict(strategy.start(grid, initial, 2, 200).arrays.to_torch_state_dict())
-        results[name] = (network(inputs).argmax(1) == labels).float().mean().item()
-    results["weights"] = sorted(defended.weights.values())
-    Path(context.run_config["out"]).write_text(json.dumps(results))
+    options = {"min_available_nodes": 3, "fraction_evaluate": 0, "out": context.run_config["out"]}
+    network = torch.nn.Linear(20, 3)
+    strategy = Defended(AdaAggRL(), network, cohort=3, examples=640, holdout=holdout, **options)
+
+    def evaluate(round, arrays):
+        right = strategy.network(inputs).argmax(1) == labels
+        return MetricRecord({"accuracy": right.float().mean().item()})
+
+    strategy.start(grid, strategy.arrays, 1, 200, evaluate_fn=evaluate)

@@ -8,11 +8,11 @@ from torch import Tensor
 from fl_lightning.core.geometry import sketch
 from fl_lightning.core.layout import apply_update
 from fl_lightning.defenses.adaaggrl.features import Features
-from fl_lightning.execution.chunks import chunks
+from fl_lightning.execution.chunks import slices
 from fl_lightning.inversion.inverter import Inverter
 
 MOST_FEATURES = 1024  # of a sample, that a client's history keeps
-_NUMBERS_AT_ONCE = 2**24  # of the updates, which bounds the memory
+_MOST_SAMPLES = 256  # of an update, that are compared; the cost grows with their square
 _INPUTS_AT_ONCE = 2**18  # numbers, for the feature network
 
 
@@ -32,15 +32,14 @@ def invert(
     similarities = []
     vectors = []
     images = []
-    for rows in chunks(range(len(updates)), max(1, _NUMBERS_AT_ONCE // len(theta))):
-        some = slice(rows[0], rows[-1] + 1)
+    for some in slices(updates, len(theta)):
         # An update points against the gradient.
         found = inverter(apply_update(theta, updates[some]), -updates[some], seeds[some])
-        samples = found.inputs.flatten(0, 1)
+        samples = found.inputs[:, :_MOST_SAMPLES].flatten(0, 1)
         parts = samples.split(max(1, _INPUTS_AT_ONCE // samples[0].numel()))
         similarities.append(found.similarity)
         vectors.append(torch.cat([sketch(features(part), MOST_FEATURES) for part in parts]))
         if inverter.pixels:
-            images.append(inverter.pixels.restore(found.inputs))
+            images.append(inverter.pixels.restore(found.inputs[:, :_MOST_SAMPLES]))
     by_client = torch.cat(vectors).unflatten(0, (len(updates), -1))
     return Inverted(torch.cat(similarities), by_client, torch.cat(images) if images else None)

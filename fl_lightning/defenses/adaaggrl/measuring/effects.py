@@ -5,6 +5,7 @@ labels. So a change of the outputs is split into each class's mean *shift* and t
 which varies between samples.
 """
 
+import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
@@ -69,8 +70,10 @@ def labelled(before: Tensor, after: Tensor, labels: Tensor) -> Cues:
     spread = residual.square().mean((1, 2), keepdim=True).sqrt() + TINY
     rises = _losses(after, labels) - _losses(before, labels)
     # For each true class, how far each other output has gained on that class's own.
-    by_class = truth.T @ (residual / spread) / (truth.abs().sum(0)[:, None] + 1)
-    confusions = by_class - by_class.diagonal(dim1=1, dim2=2)[:, :, None]
+    seen = labels.new_zeros(1, dtype=torch.long) if labels.is_floating_point() else labels.unique()
+    members = truth.T[seen]
+    by_class = members @ (residual / spread) / (members.abs().sum(1, keepdim=True) + 1)
+    confusions = by_class - by_class.take_along_dim(seen[None, :, None], 2)
     return {
         "loss": signal_to_noise(rises),
         "worst_loss": (rises.amax(1) / (rises.std(1, correction=0) + TINY)).asinh(),

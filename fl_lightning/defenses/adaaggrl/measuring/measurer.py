@@ -25,7 +25,7 @@ from fl_lightning.defenses.adaaggrl.measuring.statistics import (
 )
 from fl_lightning.defenses.adaaggrl.settings import Settings
 from fl_lightning.defenses.server import Round, Server
-from fl_lightning.execution.chunks import chunks
+from fl_lightning.execution.chunks import slices
 
 # Each cue, in groups, with what it means if a group gets a client excluded.
 GROUPS = {
@@ -52,7 +52,6 @@ CUES = tuple(name for names in GROUPS.values() for name in names.split())
 FACTS = ("size", "cohort", "holdout", "outputs", "skill", "age")
 
 _WITH_UNITS = ("visibility", "noise_effect", "density", "peak")
-_NUMBERS_AT_ONCE = 2**21  # bounds the memory
 _LARGEST = 1e6  # an output, or a length, beyond which nothing more is to be learnt
 
 
@@ -67,8 +66,7 @@ class Measurer(Stateful):
         """The facts, and the cues but the paper's four. What cannot be measured is NaN."""
         trial = _Trial(server, round, self.settings)
         each = max(trial.before.numel(), updates.shape[1])
-        parts = chunks(range(len(updates)), max(1, _NUMBERS_AT_ONCE // each))
-        found = [trial(updates[part[0] : part[-1] + 1]) for part in parts]
+        found = [trial(updates[some]) for some in slices(updates, each)]
         own = {name: torch.cat([part[name].cpu() for part in found]) for name in found[0]}
         size = above_median(torch.tensor(round.sizes).log())
         theta = trial.sketch(round.model[: updates.shape[1]])

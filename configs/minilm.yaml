@@ -20,7 +20,7 @@ data:
   clients: 20
   holdout: 64
 model:
-  clients_per_round: 5
+  clients_per_round: 6
 trainer:
   max_epochs: 20
   check_val_every_n_epoch: 20
