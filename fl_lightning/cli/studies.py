@@ -52,7 +52,7 @@ def sweep_command(args: list[str]) -> None:
             own.gpus_per_cell,
             own.allow_code_change,
         )
-    except (KeyboardInterrupt, Interrupted):
+    except KeyboardInterrupt, Interrupted:
         print("Stopped. The same command goes on from here.", file=sys.stderr)
         raise SystemExit(130) from None
     for name, failure in failures.items():

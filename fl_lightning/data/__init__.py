@@ -1,5 +1,6 @@
 """Data sets, partitioners and the LightningDataModule."""
 
+from fl_lightning.data.awkward import Imbalanced, Sites
 from fl_lightning.data.cifar import CIFAR10
 from fl_lightning.data.dataset import Dataset
 from fl_lightning.data.hospitals import Hospitals
@@ -29,10 +30,12 @@ __all__ = [
     "FederatedData",
     "Hospitals",
     "ImageFolder",
+    "Imbalanced",
     "Partition",
     "Pixels",
     "Samples",
     "Shards",
     "Similarity",
+    "Sites",
     "Skew",
 ]

@@ -52,7 +52,7 @@ class FedDefender(Client):
         epochs: Passes over the shard each visit.
     """
 
-    network: "_TwoHeads"
+    network: _TwoHeads
 
     def __init__(self, lr: float = 0.01, batch_size: int = 64, epochs: int = 1) -> None:
         super().__init__(lr, batch_size, epochs)

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from fl_lightning.core import memory
-
-T = TypeVar("T")
 
 
 @contextmanager
@@ -34,7 +31,7 @@ def capacity(bytes_each: int, device: torch.device) -> int:
     return max(1, budget // max(1, bytes_each))
 
 
-def chunks(items: Sequence[T], most: int) -> list[Sequence[T]]:
+def chunks[T](items: Sequence[T], most: int) -> list[Sequence[T]]:
     """The fewest runs of at most `most` items, as even as they can be."""
     count = -(-len(items) // most)
     return [items[i * len(items) // count : (i + 1) * len(items) // count] for i in range(count)]

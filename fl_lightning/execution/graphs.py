@@ -27,7 +27,7 @@ class _Captures:
     slots: dict[tuple[int, torch.Size], Tensor] = field(default_factory=dict)
 
 
-_CAPTURES: dict[ReferenceType["Graphed"], _Captures] = {}
+_CAPTURES: dict[ReferenceType[Graphed], _Captures] = {}
 
 
 def free_graphs() -> None:

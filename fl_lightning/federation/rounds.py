@@ -78,9 +78,7 @@ class Federation:
             vocabulary=self.shards.vocabulary,
         )
 
-    def _simulate(
-        self, shards: Shards, defense: Defense, attack: Attack, seed: int
-    ) -> "Federation":
+    def _simulate(self, shards: Shards, defense: Defense, attack: Attack, seed: int) -> Federation:
         cohorts = replace(self.cohorts, attack_start=0, attack_stop=None, attack_every=1, seed=seed)
         simulated = replace(
             self, shards=shards, cohorts=cohorts, defense=defense, attack=attack, resumed=False

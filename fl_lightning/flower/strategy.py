@@ -130,6 +130,7 @@ class Defended(FedAvg):
         train_config: ConfigRecord | None = None,
         evaluate_config: ConfigRecord | None = None,
         evaluate_fn: Callable[[int, ArrayRecord], MetricRecord | None] | None = None,
+        should_stop: Callable[[int, Result], bool] | None = None,
     ) -> Result:
         """Flower's. The folder gets what `evaluate_fn` returns as the round's test metrics."""
 
@@ -143,7 +144,9 @@ class Defended(FedAvg):
             return metrics
 
         configs = train_config, evaluate_config
-        return super().start(grid, initial_arrays, num_rounds, timeout, *configs, end_round)
+        return super().start(
+            grid, initial_arrays, num_rounds, timeout, *configs, end_round, should_stop
+        )
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid

@@ -43,7 +43,7 @@ def stored_settings(folder: Path) -> Tree | None:
     try:
         tree = yaml.safe_load(_text(folder / CONFIG))
         tree = current_settings(tree, folder / CONFIG) if isinstance(tree, dict) else {}
-    except (yaml.YAMLError, UserError):
+    except yaml.YAMLError, UserError:
         return None
     return tree if CONFIG_FORMAT_KEY in tree else None
 

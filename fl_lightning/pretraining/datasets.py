@@ -117,7 +117,7 @@ def deal(rng: Generator, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 def divide(rng: Generator, samples: Samples, owners: np.ndarray, classes: int) -> Shards:
     """The server's samples may be none, few, balanced, one site's, or badly labelled."""
     rows = rng.permutation(np.flatnonzero(owners >= 0))
-    count = min(rng.choice([0, 0, 20, 40, 100, 100, 250, 500, 500, 500]), len(rows) // 4)
+    count = min(int(rng.choice([0, 0, 20, 40, 100, 100, 250, 500, 500, 500])), len(rows) // 4)
     kind = rng.choice(
         ["natural", "balanced", "one site", "mislabelled"], p=[0.82, 0.08, 0.06, 0.04]
     )

@@ -20,7 +20,19 @@ from PIL import Image
 from fl_lightning import FederatedData, UserError
 from fl_lightning import attacks as A
 from fl_lightning import defenses as D
-from fl_lightning.data import CIFAR10, EMNIST, IID, IMDB, MNIST, Dirichlet, ImageFolder, Skew
+from fl_lightning.data import (
+    CIFAR10,
+    EMNIST,
+    IID,
+    IMDB,
+    MNIST,
+    Dirichlet,
+    ImageFolder,
+    Imbalanced,
+    Similarity,
+    Sites,
+    Skew,
+)
 from fl_lightning.data.augmentation import augmented
 from fl_lightning.networks import TextCNN
 
@@ -253,3 +265,26 @@ def test_only_the_clients_images_are_augmented():
     )
     assert plain.evaluate() == shifted.evaluate()
     assert not torch.equal(play(plain, 1)[0][1].update, play(shifted, 1)[0][1].update)
+
+
+def test_similarity_sorts_by_label_what_it_does_not_deal_at_random():
+    labels = np.arange(1000) % 10
+    sorted_shards, mixed = (Similarity(gamma)(labels, 10, 0) for gamma in (0, 0.5))
+    assert sorted(tuple(set(labels[shard])) for shard in sorted_shards) == [(c,) for c in range(10)]
+    commonest = np.mean([np.bincount(labels[shard]).max() / len(shard) for shard in mixed])
+    assert commonest == pytest.approx(0.55, abs=0.07)
+
+
+def test_generated_sites_have_their_sizes_and_a_rare_class():
+    splits = Sites((3000, 1000), bias=-4.5).read(None)
+    assert splits.owners.bincount().tolist() == [3000, 1000]
+    assert 0.03 < splits.test.labels.float().mean() < 0.12
+
+
+def test_imbalanced_thins_the_later_classes_or_keeps_one_against_the_rest(tmp_path):
+    write_idx(Imbalanced(), tmp_path, [0, 9] * 500)
+    counts = Imbalanced(rarest=0.1).read(tmp_path).train.labels.bincount()
+    assert counts[0] == 500
+    assert 30 < counts[9] < 70
+    splits = Imbalanced(positive=9).read(tmp_path)
+    assert (splits.classes, splits.test.labels[:2].tolist()) == (["other", "Ankle boot"], [0, 1])

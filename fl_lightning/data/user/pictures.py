@@ -21,7 +21,7 @@ def _opened(file: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(file) as image:
             yield image
-    except (UserError, MemoryError):
+    except UserError, MemoryError:
         raise
     except Exception as error:  # each of Pillow's decoders has errors of its own
         raise UserError(f"{file} is not a readable image: {error}") from error

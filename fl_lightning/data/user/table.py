@@ -6,14 +6,12 @@ from dataclasses import dataclass, field
 from io import StringIO
 from itertools import islice, product
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, Self, TypeVar
+from typing import TYPE_CHECKING, NoReturn, Self
 
 from fl_lightning.core.errors import UserError, suggestion
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Place = TypeVar("Place")
 
 _DELIMITERS = ",;\t|"
 _PREAMBLE = 20  # lines that may stand above the header
@@ -32,7 +30,7 @@ class Table:
     """
 
     file: Path
-    cells: "pd.DataFrame"
+    cells: pd.DataFrame
     delimiter: str | None
     notes: list[str] = field(default_factory=list)
 
@@ -83,7 +81,7 @@ class Table:
 
 def _read(
     file: Path, label: str, encoding: str, quotes: bool
-) -> tuple["pd.DataFrame", str | None, list[str]]:
+) -> tuple[pd.DataFrame, str | None, list[str]]:
     """The rows from the header on, the delimiter, and what was left out."""
     import pandas as pd  # slow to import
     from fsspec.implementations.local import LocalFileSystem
@@ -107,7 +105,7 @@ def _read(
     return pd.DataFrame(cells, rows.index + 1, dtype=object), delimiter, notes
 
 
-def _read_text(file: Path, text: str, label: str, quotes: bool) -> tuple["pd.DataFrame", str]:
+def _read_text(file: Path, text: str, label: str, quotes: bool) -> tuple[pd.DataFrame, str]:
     import pandas as pd
 
     lines = list(islice(StringIO(text[: 2**22]), _PREAMBLE + 1))
@@ -137,7 +135,7 @@ def _read_text(file: Path, text: str, label: str, quotes: bool) -> tuple["pd.Dat
     return rows.set_axis(rows.index + above), delimiter
 
 
-def _header(file: Path, name: str, heads: dict[Place, list[str]]) -> Place:
+def _header[Place](file: Path, name: str, heads: dict[Place, list[str]]) -> Place:
     for place, cells in heads.items():
         if sum(map(bool, cells)) > 1 and key(name) in map(key, cells):
             return place

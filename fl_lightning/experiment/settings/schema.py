@@ -21,7 +21,7 @@ class Schema:
     open: bool = False
 
     @classmethod
-    def of(cls, factory: Callable[..., Any], skip: Iterable[str] = ()) -> "Schema":
+    def of(cls, factory: Callable[..., Any], skip: Iterable[str] = ()) -> Schema:
         """A class's `**kwargs` stand for its parent's arguments."""
         owners = factory.__mro__[:-1] if isclass(factory) else ()
         constructors = [vars(owner)["__init__"] for owner in owners if "__init__" in vars(owner)]

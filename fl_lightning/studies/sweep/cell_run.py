@@ -35,7 +35,7 @@ class CellRun:
     folder: Path
     wanted: Checked
     home: Path
-    start: "CellRun | None" = None
+    start: CellRun | None = None
 
     def state(self) -> Literal["new", "broken", "finished"]:
         """Refuses a folder whose rounds were run with other settings or data."""
@@ -62,7 +62,7 @@ class CellRun:
             "change, move that folder away, or choose another --out"
         )
 
-    def _first_model(self, start: "CellRun") -> str:
+    def _first_model(self, start: CellRun) -> str:
         stored = folders.stored_settings(self.folder) if folders.has_saved(self.folder) else None
         return stored["model"]["init_from"] if stored else str(start.folder)
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:  # a new worker imports this file, and must ignore Ctrl-C before it imports torch
     from fl_lightning.studies.sweep.cell_run import CellRun
 
-Outcomes = Generator[tuple["CellRun", str | None], None, None]
+Outcomes = Generator[tuple["CellRun", str | None]]
 
 
 def _start_worker(gpu: str | None) -> None:
@@ -37,7 +37,7 @@ def _gpus() -> list[str]:
     return visible.split(",")[:count] if visible else [str(index) for index in range(count)]
 
 
-def run_locally(runs: Sequence["CellRun"], workers: int | None) -> Outcomes:
+def run_locally(runs: Sequence[CellRun], workers: int | None) -> Outcomes:
     """Each run as it ends, and why it failed. By default a worker for each GPU, or else core.
 
     Each worker is a pool of its own, since a process that dies takes its whole pool down.
@@ -55,7 +55,7 @@ def run_locally(runs: Sequence["CellRun"], workers: int | None) -> Outcomes:
     for slot in range(count):
         idle.put(slot)
 
-    def send(run: "CellRun") -> tuple["CellRun", str | None]:
+    def send(run: CellRun) -> tuple[CellRun, str | None]:
         slot = idle.get()
         try:
             return run, pools[slot].submit(run).result()

@@ -36,7 +36,7 @@ class Cell:
     labels: dict[str, str]
     seed: int
     options: Options
-    start: "Cell | None" = None
+    start: Cell | None = None
 
     @property
     def name(self) -> str:

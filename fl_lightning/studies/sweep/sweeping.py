@@ -29,7 +29,7 @@ def read_manifest(out: Path) -> Tree:
         manifest = json.loads((out / MANIFEST).read_bytes())
         if {"title", "cells", "published"} <= set(manifest):
             return {"defaults": 1} | manifest
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         pass
     raise UserError(f"{out / MANIFEST} is not a study's; move it away, or choose another --out")
 

@@ -46,7 +46,7 @@ class PGD(Training):
             )
         return torch.stack(updates)
 
-    def train(self, attempt: "Attempt") -> None:
+    def train(self, attempt: Attempt) -> None:
         attempt.descend()
 
 
