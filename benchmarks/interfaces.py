@@ -14,7 +14,7 @@ import yaml
 from plain import PlainLoop
 
 NODES = 10
-CELLS = 6
+CELLS = 20
 ROUNDS = 30
 
 
@@ -48,9 +48,15 @@ def flower() -> None:
             content = {"arrays": arrays, "metrics": MetricRecord({"num-examples": 600})}
             return Message(RecordDict(content), reply_to=message)
 
-        def send_and_receive(self, messages, timeout):
+        def push_messages(self, messages):
+            self.messages = messages
+            for number, message in enumerate(messages):
+                vars(message.metadata)["_message_id"] = f"message {number}"
+            return [message.metadata.message_id for message in messages]
+
+        def pull_messages(self, pending):
             start = time.perf_counter()
-            replies = [self.answer(message) for message in messages]
+            replies = [self.answer(message) for message in self.messages]
             self.seconds += time.perf_counter() - start
             return replies
 

@@ -15,10 +15,13 @@ from fl_lightning.defenses.adaaggrl.settings import Settings
 from fl_lightning.defenses.adaaggrl.weighting import ACTIONS, OBSERVATIONS, Standing, WeightingEnv
 from fl_lightning.rl import TD3, TD3Settings
 
-LEARNER = TD3Settings(HIDDEN, 1e-3, batch_size=256, gamma=0.5, noise=0.15, buffer=50_000)
+LEARNER = TD3Settings(HIDDEN, 1e-3, batch_size=256, gamma=0.5, noise=0.15, buffer=100_000)
 POISON = 4.0  # the cost of the attackers' share of the step, in honest lengths
 EXCLUSION = 1.0  # of excluding all honest clients
 DISTORTION = 1.0  # of taking all their weight or length
+PEACE = 4  # times that an episode without an attack counts, since most federations have none
+ROUNDS_A_STEP = 12  # played for each gradient step
+USUAL_ACTION = (0.3, 0.3, 0.5)  # whose reward is the baseline
 
 Actor = Callable[[TensorDictBase], TensorDictBase]
 
@@ -35,6 +38,15 @@ class RewardedEnv(WeightingEnv):
         excluded = (admitted[~bad] == 0).double().mean()
         kept = (admitted * factors)[~bad].mean()
         return -(POISON * poison + EXCLUSION * excluded + DISTORTION * (1 - kept)).item()
+
+
+def constant(action: tuple[float, ...]) -> Actor:
+    return lambda state: state.set("action", torch.tensor(action))
+
+
+def as_they_come(episodes: list[list[TensorDict]]) -> list[list[TensorDict]]:
+    peaceful = [own for own in episodes if not any(cohort["malicious"].any() for cohort in own)]
+    return episodes + peaceful * (PEACE - 1)
 
 
 def play(env: RewardedEnv, episode: list[TensorDict], actor: Actor) -> Iterator[TensorDictBase]:
@@ -54,24 +66,30 @@ def cost(episodes: list[list[TensorDict]], actor: Actor) -> float:
 
 
 def train_agent(episodes: list[list[TensorDict]], steps: int, seed: int) -> TD3:
-    """One gradient step for every two rounds played."""
+    """Most of a reward is the round's own, so the agent learns from its gain over a baseline."""
     learner = TD3(OBSERVATIONS, len(ACTIONS), LEARNER, seed)
     env = RewardedEnv(Settings())
     draw = generator(seed, "episodes")
-    played = 0
+    baselines: dict[int, Tensor] = {}
 
     def explore(state: TensorDictBase) -> TensorDictBase:
+        if learner.updates < steps / 3:
+            return state.set("action", torch.rand(len(ACTIONS), generator=draw))
         noisy = torch.normal(learner.act(state)["action"], LEARNER.noise, generator=draw)
-        wild = torch.rand(len(ACTIONS), generator=draw)
-        return state.set("action", wild if played < steps / 2 else noisy.clamp(0, 1))
+        return state.set("action", noisy.clamp(0, 1))
 
-    while played < 2 * steps:
-        episode = episodes[int(torch.randint(len(episodes), (), generator=draw))]
+    def played(episode: list[TensorDict], actor: Actor) -> TensorDict:
         varying = "weights", "factors", ("next", "weights"), ("next", "factors")
-        taken = TensorDict.stack([step.exclude(*varying) for step in play(env, episode, explore)])
+        return TensorDict.stack([step.exclude(*varying) for step in play(env, episode, actor)])
+
+    while learner.updates < steps:
+        episode = episodes[int(torch.randint(len(episodes), (), generator=draw))]
+        if id(episode) not in baselines:
+            baselines[id(episode)] = played(episode, constant(USUAL_ACTION))["next", "reward"]
+        taken = played(episode, explore)
+        taken["next", "reward"] -= baselines[id(episode)]
         taken["next", "observation"] = taken["observation"].roll(-1, 0)
         learner.remember(taken[:-1] if len(taken) > 1 else taken)
-        played += len(taken)
-        for _ in range(len(taken) // 2):
+        for _ in range(1 + len(taken) // ROUNDS_A_STEP):
             learner.learn()
     return learner

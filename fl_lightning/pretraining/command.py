@@ -1,11 +1,10 @@
 """`train-policy`: record, fit the scorer, train the agent, and compare it with constant actions."""
 
-from functools import partial
 from itertools import product
 from pathlib import Path
 
 import torch
-from tensordict import TensorDict, TensorDictBase
+from tensordict import TensorDict
 from tqdm import trange
 
 from fl_lightning.core.errors import check_range
@@ -13,26 +12,24 @@ from fl_lightning.data import FashionMNIST
 from fl_lightning.defenses.adaaggrl.policy import Policy
 from fl_lightning.defenses.adaaggrl.scorer import MEMBERS
 from fl_lightning.experiment.process import arithmetic
-from fl_lightning.pretraining.agent_training import cost, train_agent
+from fl_lightning.pretraining.agent_training import as_they_come, constant, cost, train_agent
 from fl_lightning.pretraining.episodes import rounds_of
 from fl_lightning.pretraining.files import new_policy_file, read_splits
 from fl_lightning.pretraining.recording import recording
 from fl_lightning.pretraining.scorer_fitting import fit_scorer
 
 _TESTED_EVERY = 7  # of the episodes, those that the agent does not train on
-_CONSTANTS = tuple(product((0.2, 0.35, 0.5, 0.65), (0.2, 0.5), (0.0, 1.0)))
-
-
-def _constant(action: tuple[float, ...], state: TensorDictBase) -> TensorDictBase:
-    return state.set("action", torch.tensor(action))
+_CONSTANTS = tuple(product((0.15, 0.25, 0.35), (0.0, 0.4), (0.0, 1.0)))
 
 
 def _print_comparison(episodes: list[list[TensorDict]], policy: Policy) -> None:
-    costs = {action: cost(episodes, partial(_constant, action)) for action in _CONSTANTS}
+    count = len(episodes)
+    episodes = as_they_come(episodes)
+    costs = {action: cost(episodes, constant(action)) for action in _CONSTANTS}
     best = min(costs, key=costs.__getitem__)
     with torch.no_grad():
         own = cost(episodes, policy.actor)
-    print(f"On {len(episodes)} federations that it has not seen, the agent's cost is {own:.3f}.")
+    print(f"On {count} federations that it has not seen, the agent's cost is {own:.3f}.")
     print(f"That of the best constant action, {best}, is {costs[best]:.3f}.")
 
 
@@ -66,7 +63,7 @@ def train_policy(
         policy = Policy()
         policy.scorer = fit_scorer(episodes, steps, seed)
         seen = [episode for place, episode in enumerate(episodes) if place % _TESTED_EVERY]
-        policy.actor = train_agent(seen, steps, seed).actor
+        policy.actor = train_agent(as_they_come(seen), steps, seed).actor
         policy.save(file)
         print(f"Wrote {file}.")
         _print_comparison(episodes[::_TESTED_EVERY], policy)

@@ -130,7 +130,7 @@ def divide(rng: Generator, samples: Samples, owners: np.ndarray, classes: int) -
     server = rng.choice(rows, count, replace=False, p=odds / odds.sum())
     holdout = samples[torch.tensor(server)]
     if kind == "mislabelled":
-        holdout = replace(holdout, labels=holdout.labels[rng.permutation(count)])
+        holdout = replace(holdout, labels=holdout.labels[torch.tensor(rng.permutation(count))])
     rest = rows[~np.isin(rows, server)]
     own = (rest[owners[rest] == client] for client in range(owners.max() + 1))
     return Shards(samples, [torch.tensor(part) for part in own if len(part) > 1], holdout, classes)

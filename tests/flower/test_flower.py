@@ -32,8 +32,16 @@ class Grid:
     def get_node_ids(self):
         return self.nodes
 
-    def send_and_receive(self, messages, timeout):
-        replies = (self.answer(m, self.nodes.index(m.metadata.dst_node_id)) for m in messages)
+    def push_messages(self, messages):
+        self.messages = messages
+        for number, message in enumerate(messages):
+            vars(message.metadata)["_message_id"] = f"message {number}"
+        return [message.metadata.message_id for message in messages]
+
+    def pull_messages(self, pending):
+        """Nobody who has not answered is waited for."""
+        pending.clear()
+        replies = (self.answer(m, self.nodes.index(m.metadata.dst_node_id)) for m in self.messages)
         return [reply for reply in replies if reply is not None]
 
 

@@ -15,6 +15,8 @@ from fl_lightning.defenses.adaaggrl.measuring import CUES, FACTS
 from fl_lightning.pretraining import command
 from fl_lightning.pretraining.agent_training import cost, train_agent
 from fl_lightning.pretraining.episodes import rounds_of
+from fl_lightning.pretraining.paper import command as paper_command
+from fl_lightning.pretraining.paper import recording as paper_recording
 from fl_lightning.pretraining.scorer_fitting import fit_scorer
 
 
@@ -58,3 +60,21 @@ def test_train_policy_writes_a_policy_that_a_run_starts_from(tmp_path, monkeypat
     storage.save({"policy": {}}, file)
     with pytest.raises(UserError, match="no policy that fits"):
         assembled(D.AdaAggRL(policy=str(file)))
+
+
+def test_the_published_agent_learns_the_action_that_the_recorded_tries_reward():
+    with seeded(0):
+        actions = torch.rand(20, 32, 5)
+        rounds = {"state": torch.rand(20, 10, 4), "actions": actions}
+    rounds["rewards"] = torch.arange(20.0)[:, None] - 0.1 * (actions[..., -1] - 0.9).abs()
+    learner = paper_command.train_agent([rounds], 250, 0)
+    assert learner.act(TensorDict(observation=torch.rand(40)))["action"][-1] > 0.7
+
+
+def test_train_paper_policy_writes_a_policy_that_a_run_starts_from(tmp_path, monkeypatch):
+    for name in ("MNIST", "FashionMNIST"):
+        monkeypatch.setattr(paper_command, name, partial(Small, 1500))
+    monkeypatch.setattr(paper_recording, "_KINDS", paper_recording._KINDS[::-1][1:])
+    cli.main(["train-paper-policy", f"--out={tmp_path}", "--episodes=1", "--rounds=2", "--steps=2"])
+    loop = assembled(D.AdaAggRLPaper(policy=str(file := tmp_path / "policy.pt")))
+    assert_same(loop.defense.agent.learner.policy(), torch.load(file)["policy"])

@@ -33,7 +33,8 @@ def test_td3_learns_to_answer_each_of_two_states():
     agent, best = Agent(1, 1, settings, seed=0), {-1.0: 0.2, 1.0: 0.8}
     for draw in torch.rand(900, generator=generator(0)):
         state = -1.0 if draw < 0.5 else 1.0
-        agent.explore(torch.tensor([state]), lambda a, s=state: -abs(a.item() - best[s]))
+        agent.env.pose(torch.tensor([state]), lambda a, s=state: -abs(a.item() - best[s]))
+        agent.explore()
     for state, action in best.items():
         assert agent.learner.act(TensorDict(observation=torch.tensor([state])))[
             "action"

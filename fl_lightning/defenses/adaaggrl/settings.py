@@ -35,7 +35,7 @@ class Settings:
     memory: int = 10
     youth: int = 20
     margin: float = 4.0
-    threshold: float = 4.0
+    threshold: float = 6.0
     longest: float = 5.0
     growth: float = 3.0
 

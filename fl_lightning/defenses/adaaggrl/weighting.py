@@ -63,7 +63,7 @@ class WeightingEnv(RoundEnv):
         self.evidence = cohort["score"].maximum(record[:, 0]) if self.remembers else cohort["score"]
         self.strikes = standing.strikes.read(clients, 1)[1][:, 0] * self.remembers
         chances = self.evidence.sigmoid()
-        sure = (self.evidence - self.settings.threshold).sigmoid().mean()
+        sure = (self.evidence - self.settings.margin).sigmoid().mean()
         standing.alarm += (sure.item() - standing.alarm) / self.settings.memory
         pooled = [
             *(cohort[name].max() / 4 for name in FACTS),

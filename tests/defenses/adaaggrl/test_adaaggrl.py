@@ -166,7 +166,7 @@ def test_the_environment_meets_its_specs_and_rewards_the_fall_in_holdout_loss():
 
 
 def test_a_transition_ends_in_the_next_rounds_state():
-    loop = assembled(D.AdaAggRLPaper(steps=1))
+    loop = assembled(D.AdaAggRLPaper(steps=1, action="untrained", rows=None))
     cues = [torch.stack(list(result.cues.values()), 1).flatten() for _, result in play(loop, 3)]
     stored = loop.defense.agent.learner.buffer[:]
     assert torch.equal(stored["observation"], torch.stack(cues[:2]))
@@ -196,3 +196,16 @@ def test_imagenet_features_are_the_resnets_on_pictures_in_its_own_scale(tmp_path
     assert play(loop, 1)[0][1].cues["S_cg"].isfinite().all()
     with pytest.raises(UserError, match="cannot load"):
         assembled(D.AdaAggRL(features=ImageNetFeatures(str(tmp_path / "absent"))))
+
+
+@pytest.mark.parametrize(
+    ("cohort", "shown"),
+    [(4, [0, 0, 0, 1, 1, 2, 2, 2, 3, 3]), (15, [0, 1, 3, 4, 6, 7, 9, 10, 12, 13])],
+)
+def test_the_shipped_agent_sees_ten_rows_of_any_cohort_and_stays_as_it_is(cohort, shown):
+    loop = assembled(D.AdaAggRLPaper(steps=1), clients_per_round=cohort)
+    ((_, result),) = play(loop, 1)
+    cues = torch.stack(list(result.cues.values()), 1)
+    assert torch.equal(loop.defense.agent.env.reset()["observation"], cues[shown].flatten())
+    assert result.scalars["action/threshold"] != 0.5
+    assert loop.defense.agent.learner.updates == 0

@@ -75,5 +75,5 @@ def test_every_cue_is_measured_and_is_the_same_in_chunks(monkeypatch):
 
     whole, loop = cues()
     assert all(cue.isfinite().all() for cue in play(loop, 1)[0][1].cues.values())
-    monkeypatch.setattr(measurer, "_NUMBERS_AT_ONCE", 20_000)
+    monkeypatch.setattr(measurer, "slices", lambda rows, each: [slice(4), slice(4, None)])
     assert torch.allclose(cues()[0], whole, atol=1e-2)
