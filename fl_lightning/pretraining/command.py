@@ -16,6 +16,7 @@ from fl_lightning.pretraining.agent_training import as_they_come, constant, cost
 from fl_lightning.pretraining.episodes import rounds_of
 from fl_lightning.pretraining.files import new_policy_file, read_splits
 from fl_lightning.pretraining.recording import recording
+from fl_lightning.pretraining.scenarios import THEMES
 from fl_lightning.pretraining.scorer_fitting import fit_scorer
 
 _TESTED_EVERY = 7  # of the episodes, those that the agent does not train on
@@ -36,7 +37,7 @@ def _print_comparison(episodes: list[list[TensorDict]], policy: Policy) -> None:
 def train_policy(
     out: str,
     root: str = "data",
-    federations: int = 920,
+    federations: int = len(THEMES),
     rounds: int = 20,
     steps: int = 2000,
     seed: int = 0,

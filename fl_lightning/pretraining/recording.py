@@ -1,5 +1,6 @@
 """Cues of honest and of poisoned updates, from runs of the generated federations."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,13 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from fl_lightning.core import geometry, storage
+from fl_lightning.core.errors import UserError
 from fl_lightning.core.seeding import generator
 from fl_lightning.data.samples import DataSplits
 from fl_lightning.defenses import Aggregate, Round
 from fl_lightning.defenses.adaaggrl.measured import MeasuringDefense
 from fl_lightning.defenses.adaaggrl.settings import Settings
-from fl_lightning.pretraining.scenarios import KINDS, scenario
+from fl_lightning.pretraining.scenarios import KINDS, Scenario, scenario
 
 _LEAKS = (0.0, 0.0, 0.15)  # in turn, the share of poisoned updates that a recording lets in
 _MUTED = (0.0, 0.35)  # in turn, the share of honest clients that it never listens to
@@ -55,17 +57,21 @@ class Recorder(MeasuringDefense):
         return _WHISPER if torch.rand((), generator=draw) < self.muted else 1.0
 
 
+def _run(drawn: Scenario, rounds: int) -> None:
+    theta = drawn.theta
+    for index in range(round(rounds * _LONGER) if drawn.kind in ("table", "flat") else rounds):
+        theta = drawn.federation.next_model(theta, index)
+
+
 def recording(number: int, source: DataSplits, folder: Path, rounds: int) -> dict[str, Any]:
-    """A scenario's `visits` in order, its `kind` and its `attack`. The folder keeps them."""
+    """A scenario's `visits` in order. The folder keeps them."""
     file = folder / f"{number}-{rounds}.pt"
     if not file.exists():
         recorder = Recorder(
             _LEAKS[number % len(_LEAKS)], _MUTED[number // len(KINDS) % len(_MUTED)]
         )
-        drawn = scenario(number, source, recorder)
-        theta = drawn.theta
-        for index in range(round(rounds * _LONGER) if drawn.kind in ("table", "flat") else rounds):
-            theta = drawn.federation.next_model(theta, index)
+        with suppress(UserError):  # an attack that cannot work in this federation
+            _run(scenario(number, source, recorder), rounds)
         visits = TensorDict.cat(recorder.rounds).to_dict() if recorder.rounds else {}
-        storage.save({"visits": visits, "kind": drawn.kind, "attack": drawn.attack}, file)
+        storage.save({"visits": visits}, file)
     return storage.load(file, "recording", "visits")

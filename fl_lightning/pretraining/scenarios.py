@@ -5,6 +5,7 @@ networks, and the attacks DBA, Mirage, Neurotoxin, 3DFed, ROP, Sparse, MinSum an
 """
 
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -39,31 +40,57 @@ KINDS = (
     "text",
 )
 _WORDS = 300
-# What is hardest gets more of the family.
-_MORE_BACKDOORS = range(300, 480)  # two in three of these federations have one
-_UNLIKE_SITES = range(480, 700)  # tables whose sites differ in size and features
-_OWN_STYLES = range(700, 840)  # small sites with pictures in their own styles
-_FAULTY_FILES = range(840, 920)  # tables with reversed labels at some sites, and so in the holdout
+
+
+class Theme(Enum):
+    """What is hardest gets more of the family."""
+
+    ANY = auto()
+    BACKDOORS = auto()  # in two of three federations
+    UNLIKE_SITES = auto()  # tables whose sites differ in size and features
+    OWN_STYLES = auto()  # small sites with pictures in their own styles
+    FAULTY_FILES = auto()  # tables with reversed labels at some sites, and so in the holdout
+    FEW_SMALL_SITES = auto()  # unlike ones; in two of three federations a file is faulty
+
+
+THEMES = (
+    *[Theme.ANY] * 300,
+    *[Theme.BACKDOORS] * 180,
+    *[Theme.UNLIKE_SITES] * 220,
+    *[Theme.OWN_STYLES] * 140,
+    *[Theme.FAULTY_FILES] * 80,
+    *[Theme.FEW_SMALL_SITES] * 240,
+    *[Theme.OWN_STYLES] * 100,
+)
+_KIND_OF = {
+    Theme.UNLIKE_SITES: "table",
+    Theme.OWN_STYLES: "flat",
+    Theme.FAULTY_FILES: "table",
+    Theme.FEW_SMALL_SITES: "table",
+}
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """A federation that has started, its first model, and what it is."""
+    """A federation that has started, its first model, and its kind of data."""
 
     federation: Federation
     theta: Tensor
     kind: str
-    attack: str
 
 
 def _pick(rng: Generator, *choices: object) -> Any:
     return choices[rng.integers(len(choices))]
 
 
-def _data(rng: Generator, kind: str, source: DataSplits, number: int) -> tuple[Shards, nn.Module]:
-    unlike = number in _UNLIKE_SITES
-    own_styles = number in _OWN_STYLES
-    if kind == "table":
+def _data(rng: Generator, kind: str, source: DataSplits, theme: Theme) -> tuple[Shards, nn.Module]:
+    unlike = theme is Theme.UNLIKE_SITES
+    own_styles = theme is Theme.OWN_STYLES
+    if theme is Theme.FEW_SMALL_SITES:
+        classes = 2
+        sizes = datasets.site_sizes(rng, _pick(rng, 4, 4, 5, 6), log_uniform(rng, 60, 250), True)
+        samples, owners = datasets.table(rng, sizes, classes, rng.random() < 0.5)
+    elif kind == "table":
         clients = _pick(rng, 4, 4, 5, 6, 8, 8, 10, 10, 20, 50)
         classes = _pick(rng, 0, 2, 2, 2, 2, 2, 2, 2, 3, 5, 10)
         sizes = datasets.site_sizes(rng, clients, log_uniform(rng, 80, 900), unlike)
@@ -174,21 +201,23 @@ def _with_faulty_holdout(rng: Generator, shards: Shards, faulty: Tensor) -> Shar
 def scenario(number: int, source: DataSplits, defense: Defense) -> Scenario:
     """`source` is Fashion-MNIST."""
     rng = np.random.default_rng(number)
-    kind = "table" if number in (*_UNLIKE_SITES, *_FAULTY_FILES) else KINDS[number % len(KINDS)]
-    kind = "flat" if number in _OWN_STYLES else kind
+    theme = THEMES[number % len(THEMES)]
+    kind = _KIND_OF.get(theme, KINDS[number % len(KINDS)])
     with seeded(number, "scenario"):
-        shards, network = _data(rng, kind, source, number)
+        shards, network = _data(rng, kind, source, theme)
         client = _client(rng, kind)
         client.task = Classification() if shards.classes else Regression()
         executor = Executor(network, client, shards.samples[: client.batch_size].batch())
         attack = _attack(rng, kind, shards.classes)
-        if number in _MORE_BACKDOORS and number % 3 and shards.classes:
+        if theme is Theme.BACKDOORS and number % 3 and shards.classes:
             attack = _backdoor(rng, kind, shards.classes)
         noise = _pick(rng, 0, 0, 0, rng.uniform(0.3, 1.5)) * (
             not isinstance(attack, attacks.Backdoor)
         )
         cohorts = _cohorts(rng, len(shards), number)
-        if number in _FAULTY_FILES and shards.classes:
+        if theme is Theme.FEW_SMALL_SITES and number % 3 == 0:
+            attack = None
+        elif theme in (Theme.FAULTY_FILES, Theme.FEW_SMALL_SITES) and shards.classes:
             attack = attacks.LabelFlip()
             cohorts = Cohorts(len(shards), cohorts.clients_per_round, 0.25, seed=number)
             shards = _with_faulty_holdout(rng, shards, cohorts.attackers())
@@ -199,7 +228,4 @@ def scenario(number: int, source: DataSplits, defense: Defense) -> Scenario:
     if rng.random() < (0.35 if kind == "table" else 0.6):  # as if it had run for a while
         batches = shards.samples.draw(int(log_uniform(rng, 100, 1000)), 64, generator(number))
         theta = theta + executor.train(theta, [Job(batches)])[0].nan_to_num(0, 0, 0)
-    name = type(attack).__name__
-    if isinstance(attack, attacks.Backdoor):
-        name += f" {type(attack.trigger).__name__} {type(attack.training).__name__}"
-    return Scenario(federation, theta, kind, name)
+    return Scenario(federation, theta, kind)
