@@ -39,7 +39,7 @@ def train_policy(
     root: str = "data",
     federations: int = len(THEMES),
     rounds: int = 20,
-    steps: int = 2000,
+    steps: int = 5000,
     seed: int = 0,
 ) -> None:
     """Fit the default defence's scorer and agent on generated federations.

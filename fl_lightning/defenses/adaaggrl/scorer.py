@@ -8,7 +8,7 @@ from fl_lightning.defenses.adaaggrl.measuring import CUES, FACTS, GROUPS
 from fl_lightning.defenses.adaaggrl.records import Records
 
 MEMBERS = 5
-_HIDDEN = 48
+_HIDDEN = 64
 _FARTHEST = 20.0  # that any cue counts
 
 
