@@ -15,13 +15,14 @@ from fl_lightning.defenses.adaaggrl.settings import Settings
 from fl_lightning.defenses.adaaggrl.weighting import ACTIONS, OBSERVATIONS, Standing, WeightingEnv
 from fl_lightning.rl import TD3, TD3Settings
 
-LEARNER = TD3Settings(HIDDEN, 1e-3, batch_size=256, gamma=0.5, noise=0.15, buffer=100_000)
+LEARNER = TD3Settings(HIDDEN, 1e-3, batch_size=256, gamma=0.3, noise=0.25, buffer=100_000)
 POISON = 4.0  # the cost of the attackers' share of the step, in honest lengths
-EXCLUSION = 1.0  # of excluding all honest clients
+EXCLUSION = 3.0  # of excluding all honest clients
 DISTORTION = 1.0  # of taking all their weight or length
 PEACE = 4  # times that an episode without an attack counts, since most federations have none
 ROUNDS_A_STEP = 12  # played for each gradient step
-USUAL_ACTION = (0.3, 0.3, 0.5)  # whose reward is the baseline
+GAIN = 4.0  # brings rewards to the size that the critics start at
+USUAL_ACTION = (0.25, 0.2, 0.2)  # whose reward is the baseline
 
 Actor = Callable[[TensorDictBase], TensorDictBase]
 
@@ -87,9 +88,10 @@ def train_agent(episodes: list[list[TensorDict]], steps: int, seed: int) -> TD3:
         if id(episode) not in baselines:
             baselines[id(episode)] = played(episode, constant(USUAL_ACTION))["next", "reward"]
         taken = played(episode, explore)
-        taken["next", "reward"] -= baselines[id(episode)]
+        taken["next", "reward"] = GAIN * (taken["next", "reward"] - baselines[id(episode)])
         taken["next", "observation"] = taken["observation"].roll(-1, 0)
         learner.remember(taken[:-1] if len(taken) > 1 else taken)
         for _ in range(1 + len(taken) // ROUNDS_A_STEP):
             learner.learn()
+        learner.slow_to(1 - learner.updates / steps)
     return learner

@@ -156,6 +156,11 @@ class TD3(Stateful):
                 self.targets.step()
         return losses
 
+    def slow_to(self, share: float) -> None:
+        """Go on at this share of the learning rate."""
+        for optimizer in (self.actor_optimizer, self.critic_optimizer):
+            optimizer.param_groups[0]["lr"] = max(0, share) * self.settings.lr
+
     def state_dict(self) -> dict[str, Any]:
         """With the buffer's filled rows only; its own state has the whole uninitialised storage."""
         filled = self.buffer[:].select(*_TRANSITION).clone().to_dict() if self.steps else {}
