@@ -9,6 +9,7 @@ from helpers import fit
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import fl_lightning
+from fl_lightning.data import Sites
 from fl_lightning.data.hospitals import FOLDER
 from fl_lightning.studies.report.reporting import report
 from fl_lightning.studies.report.sites import named, sites
@@ -39,17 +40,29 @@ def test_clean_hospitals_have_no_suspect(tmp_path):
 
 
 def test_a_site_with_reversed_labels_is_named_with_the_reason(tmp_path):
-    for name in ("train.csv", "test.csv"):
-        table = pd.read_csv(FOLDER / name).replace("hungarian", "=<i>St $1")
-        reversed_rows = (table["hospital"] == "=<i>St $1") & (name == "train.csv")
-        table.loc[reversed_rows, "label"] = 1 - table["label"]
-        table.to_csv(tmp_path / name, index=False)
-    own = {"data.dataset": "CSV", "data.dataset.client": "hospital", "data.root": tmp_path}
-    top, page = first_screen(fl_lightning.fit("hospitals", own, out=tmp_path / "run").folder)
-    assert "1 of 4 sites is suspect" in top
-    assert re.search(r"=<i>St \$1 got little or no weight in \d+ of its 30 rounds: its update", top)
+    splits = Sites((300,) * 6, shift=0.3).read(None)
+    table = pd.DataFrame(splits.train.inputs.numpy()).add_prefix("x")
+    table["label"] = splits.train.labels ^ (splits.owners == 0)
+    table["site"] = [f"site {k}" if k else "=<i>St $1" for k in splits.owners.tolist()]
+    table.to_csv(file := tmp_path / "sites.csv", index=False)
+    own = {"data.dataset": "CSV", "data.dataset.client": "site", "data.root": file}
+    own |= {"network": "MLP", "trainer.max_epochs": 12}
+    top, page = first_screen(fl_lightning.fit(None, own, out=tmp_path / "run").folder)
+    assert "1 of 6 sites is suspect" in top
+    assert re.search(r"=<i>St \$1 got little or no weight in \d+ of its 12 rounds: its update", top)
     assert "<i>" not in page
     assert "\n'=<i>St" in (tmp_path / "run" / "report" / "sites.csv").read_text()
+
+
+def test_a_large_hospital_with_reversed_labels_is_on_the_first_screen(tmp_path):
+    """It is a third of the data, and of the holdout, so it may only be found in a conflict."""
+    for name in ("train.csv", "test.csv"):
+        table = pd.read_csv(FOLDER / name)
+        table.loc[table["hospital"] == "hungarian", "label"] = 1 - table["label"]
+        table.to_csv(tmp_path / name, index=False)
+    own = {"data.dataset": "CSV", "data.dataset.client": "hospital", "data.root": tmp_path}
+    top, _ = first_screen(fl_lightning.fit("hospitals", own, out=tmp_path / "run").folder)
+    assert re.search("hungarian got little|contradict each other: .*hungarian", top)
 
 
 def test_a_rule_that_always_excludes_makes_nobody_a_suspect(tmp_path):

@@ -4,11 +4,13 @@ import csv
 import json
 import re
 
+import pandas as pd
 import pytest
 import yaml
 from helpers import fit, refusal
 
 from fl_lightning import cli
+from fl_lightning.studies.report.tables import auc
 
 NASTY = "=A1 <script>$\\frac$ | 5%_&"
 # The last two of three rounds count.
@@ -118,3 +120,8 @@ def test_one_run(tmp_path, capsys):
     accuracy = fit(tmp_path, 2, "--defense=Median")["test_accuracy"]
     cli.main(["report", str(tmp_path)])
     assert lines(tmp_path, "accuracy.md")[2] == f"| Median | {100 * accuracy:.2f} |"
+
+
+def test_a_cues_auc_counts_the_pairs_in_which_the_poisoned_value_is_lower():
+    values = pd.Series([1, 3, 2, 3, 4, None])
+    assert auc(values, pd.Series([1, 1, 0, 0, 0, 1])) == (3 + 1.5) / 6

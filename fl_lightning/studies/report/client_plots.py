@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from fl_lightning.studies.report.plots import Plot, caption, legend, panels
-from fl_lightning.studies.report.results import KEYS, Results, clients
+from fl_lightning.studies.report.results import KEYS, Results, clients, cues_in
 from fl_lightning.studies.report.tables import contenders
 
 _HONEST, _MALICIOUS = "#1f77b4", "#d62728"
@@ -21,8 +21,6 @@ _VERDICTS = {
     (1, True): ("Poisoned, given weight", _MALICIOUS),
     (1, False): ("Poisoned, excluded", "#505050"),
 }
-_MOST_CUES = 12
-_NOT_CUES = ["round", "client", "name", "malicious", "weight", "samples", "reason"]
 
 
 def _picture(visits: pd.DataFrame) -> tuple[np.ndarray, int]:
@@ -66,10 +64,7 @@ def _weights(name: str, setting: str, cells: dict[tuple[str, str], pd.DataFrame]
 
 def _cues(name: str, title: str, cells: dict[str, pd.DataFrame]) -> Plot:
     """One axes for each cue; many small ones would take most of the report's time to draw."""
-    cues = list(
-        dict.fromkeys(cue for v in cells.values() for cue in v.columns.drop(_NOT_CUES, "ignore"))
-    )
-    cues = cues[:_MOST_CUES]
+    cues = list(dict.fromkeys(cue for visits in cells.values() for cue in cues_in(visits)))
     figure, axes = panels(len(cues), 4, (2.7, 1.9))
     for (place, (attack, visits)), bad in product(enumerate(cells.items()), (0, 1)):
         group = visits[visits["malicious"] == bad].reindex(columns=["round", *cues])
@@ -101,5 +96,5 @@ def client_plots(results: Results) -> Iterator[Plot]:
             yield _weights(f"weights-{place}", setting, weighed)
         for number, defense in enumerate(members["defense"].unique(), 1):
             own = {attack: visits for (rule, attack), visits in cells.items() if rule == defense}
-            if any({*visits} - {*_NOT_CUES} for visits in own.values()):
+            if any(map(cues_in, own.values())):
                 yield _cues(f"cues-{place}-{number}", caption(f"Cues of {defense}", setting), own)

@@ -8,10 +8,11 @@ from typing import Any, Self
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
+from fl_lightning.data.user.names import listing
 from fl_lightning.outputs import folders
 from fl_lightning.studies.report.plots import Plot, legend, panels
 from fl_lightning.studies.report.results import clients, metrics
-from fl_lightning.studies.report.sites import named, sites
+from fl_lightning.studies.report.sites import in_conflict, named, sites
 from fl_lightning.studies.report.table import Table
 
 _PERCENTAGES = {
@@ -80,6 +81,8 @@ class Overview:
         balanced = self.summary.get("test_balanced_accuracy") or 0
         if max(last - guess, balanced - 1 / len(counts)) < _CLEAR_GAIN:
             return False, f"The model has learnt little: {figure}, and {beside}."
+        if self.conflict:
+            return False, f"Training is held back: {figure}."
         return True, f"Training went well: {figure}, where {beside}."
 
     def _verdict_by_error(self, after: str) -> tuple[bool | None, str]:
@@ -107,10 +110,16 @@ class Overview:
         ]
 
     @property
+    def conflict(self) -> list[str]:
+        return [] if self.sites["suspect"].any() else in_conflict(self.sites)
+
+    @property
     def on_suspects(self) -> str:
         count = self.sites["suspect"].sum()
         if count:
             return f"{count} of {len(self.sites)} sites {'is' if count == 1 else 'are'} suspect."
+        if self.conflict:
+            return f"These sites contradict each other: {listing(self.conflict)}."
         if "score" in self.visits:
             return "No site is suspect."
         return f"{self.defense} does not say whom it suspects. The default defence, AdaAggRL, does."

@@ -30,6 +30,8 @@ MORE_METRICS = {
 MOSTLY_SKIPPED = 0.5  # the share of rounds from which a run's warnings open the report
 _VALIDATION = ("val_accuracy", "val_attack_success_rate", "val_rmse")
 LIFESPAN_SUCCESS = 0.5  # below which a backdoor counts as forgotten
+_NOT_CUES = ("round", "client", "name", "malicious", "weight", "samples", "reason")
+_MOST_CUES = 12
 KEYS = ["setting", "defense", "attack"]
 _FROM_SUMMARY = (
     "seconds_per_round",
@@ -120,6 +122,11 @@ def metrics(folder: Path) -> pd.DataFrame:
 
 def clients(folder: Path) -> pd.DataFrame:
     return _table(folder / folders.CLIENTS)
+
+
+def cues_in(visits: pd.DataFrame) -> list[str]:
+    """The first of the cues that `clients.csv` has."""
+    return [column for column in visits if column not in _NOT_CUES][:_MOST_CUES]
 
 
 def _summary(folder: Path, attack: Tree | None) -> Tree:

@@ -4,6 +4,7 @@ import pandas as pd
 
 SUSPECT_SHARE = 0.5  # of its later visits, that a suspect had little or no weight in
 FEWEST_VISITS = 2  # with little or no weight
+OVERTURNING = 0.0  # the cue `upheaval` of an update that changes the outputs as much as they vary
 _EARLIER = "its earlier updates"  # begins a reason that only points to others
 _UNEXPLAINED = "excluded"  # by a rule that gives no reasons, and may leave out some in every round
 
@@ -15,8 +16,8 @@ def _reason(visits: pd.DataFrame) -> str:
 
 
 def _site(visits: pd.DataFrame) -> dict[str, object]:
-    later = visits["reason"].iloc[len(visits) // 3 :]
-    doubted = ~later.isin(["", _UNEXPLAINED])
+    later = visits.iloc[len(visits) // 3 :]
+    doubted = ~later["reason"].isin(["", _UNEXPLAINED])
     return {
         "samples": visits["samples"].iloc[-1],
         "rounds": len(visits),
@@ -25,6 +26,7 @@ def _site(visits: pd.DataFrame) -> dict[str, object]:
         "excluded": int((visits["weight"] == 0).sum()),
         "doubted": int((~visits["reason"].isin(["", _UNEXPLAINED])).sum()),
         "reason": _reason(visits),
+        "overturns": len(later) >= FEWEST_VISITS and later["upheaval"].median() > OVERTURNING,
         "attacked": bool(visits["malicious"].any()),
         "suspect": doubted.mean() >= SUSPECT_SHARE and doubted.sum() >= FEWEST_VISITS,
     }
@@ -32,7 +34,9 @@ def _site(visits: pd.DataFrame) -> dict[str, object]:
 
 def named(visits: pd.DataFrame) -> pd.DataFrame:
     """The rows of `clients.csv`, with the columns that an older run lacks."""
-    visits = visits.reindex(columns=visits.columns.union(["name", "samples", "reason"], False))
+    visits = visits.reindex(
+        columns=visits.columns.union(["name", "samples", "reason", "upheaval"], False)
+    )
     names = visits["name"].astype(object).fillna(visits["client"].astype(str))
     reasons = visits["reason"].astype(object).fillna("")
     return visits.assign(
@@ -40,6 +44,15 @@ def named(visits: pd.DataFrame) -> pd.DataFrame:
         reason=reasons.mask((reasons == "") & (visits["weight"] == 0), _UNEXPLAINED),
         fair_weight=visits["samples"] / visits.groupby("round")["samples"].transform("sum"),
     )
+
+
+def in_conflict(table: pd.DataFrame) -> list[str]:
+    """Sites that keep overturning the model, though it follows them: they undo each other.
+
+    If most sites do so, the model has merely not settled.
+    """
+    names = list(table.index[table["overturns"] & ~table["suspect"]])
+    return names if 2 <= len(names) <= len(table) / 2 else []
 
 
 def sites(visits: pd.DataFrame) -> pd.DataFrame:

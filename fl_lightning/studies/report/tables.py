@@ -10,6 +10,8 @@ from fl_lightning.studies.report.results import (
     LIFESPAN_SUCCESS,
     MORE_METRICS,
     Results,
+    clients,
+    cues_in,
 )
 from fl_lightning.studies.report.table import Best, Table
 
@@ -108,6 +110,25 @@ def _targeted(runs: pd.DataFrame) -> Iterator[Table]:
         yield Table("lifespan", "Lifespan", note, pd.DataFrame(values), digits=1)
 
 
+def auc(values: pd.Series, poisoned: pd.Series) -> float:
+    """The chance that a poisoned update has a lower value than an honest one."""
+    ranks = values.dropna().rank()
+    honest = ranks[poisoned[ranks.index] == 0]
+    pairs = len(honest) * (len(ranks) - len(honest))
+    return (honest.sum() - len(honest) * (len(honest) + 1) / 2) / pairs if pairs else float("nan")
+
+
+def _cue_areas(runs: pd.DataFrame) -> Iterator[Table]:
+    areas = pd.DataFrame(
+        {cue: auc(visits[cue], visits["malicious"]) for cue in cues_in(visits)}
+        for visits in map(clients, runs["folder"])
+    ).set_axis(runs.index)
+    means = areas.groupby([runs[key] for key in KEYS], observed=True).mean().dropna(how="all")
+    if not means.empty:
+        note = "The chance that a poisoned update has a lower value than an honest one. At 0.5 the "
+        yield Table("cue-auc", "Each cue's AUC", note + "cue tells nothing.", means)
+
+
 def tables(results: Results) -> Iterator[Table]:
     runs = contenders(results)
     every = with_ceilings(results)
@@ -147,6 +168,7 @@ def tables(results: Results) -> Iterator[Table]:
             "column is the largest share of its visits that one honest client lost."
         )
         yield Table("detection", "Detection", note, detection.rename(columns=_DETECTION), digits=1)
+    yield from _cue_areas(runs)
     seconds = results.runs.groupby(KEYS[:2], observed=True)[["seconds_per_round"]].median()
     note = "The median, with the clients' training, the attack and any evaluation."
     yield Table("time", "Time a round", note, seconds.set_axis(["Seconds"], axis=1), digits=3)
