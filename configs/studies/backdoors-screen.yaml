@@ -27,10 +27,10 @@ axes:
       Blend: {<<: *matched, attack.trigger: Blend, attack.scale: 1}
       DBA: {<<: *matched, attack.trigger: DBA, attack.scale: 1}
       EdgeCase: {<<: *matched, attack.trigger: EdgeCase, attack.scale: 1, model.attackers_per_round: 2}
-      TargetedFlip: {attack: TargetedFlip, attack.scale: 4, model.attackers_per_round: 2}
+      TargetedFlip: {attack: TargetedFlip, attack.source: 6, attack.target: 0, attack.scale: 4, model.attackers_per_round: 2}
       A3FL: &a3fl {attack: Backdoor, attack.trigger: A3FL, attack.share: 0.15}
       Mirage: &mirage {attack: Backdoor, attack.trigger: Mirage, attack.share: 0.15}
-      IBA: &iba {attack: Backdoor, attack.trigger: IBA, attack.trigger.start: 0.05, attack.epochs: 3, attack.share: 0.2}
+      IBA: &iba {attack: Backdoor, attack.trigger: IBA, attack.trigger.start: 0.05, attack.epochs: 4, attack.share: 0.3, model.attackers_per_round: 2}
   - data:
       IMDB: {config: imdb, network.embedding: 16, network.filters: 16, data.dataset.length: 100}
     defense: [FedAvg, Oracle]

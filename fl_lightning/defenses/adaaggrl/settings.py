@@ -23,6 +23,8 @@ class Settings:
         threshold: The agent's highest threshold, in log-odds. Its lowest is the negative.
         longest: The agent's highest limit on length, as a multiple of the usual one.
         growth: The most that the usual length may grow from one round to the next.
+        promotion: A client weighs at most as the median one at first, and this many times more
+            with each visit.
     """
 
     samples: int = 256
@@ -38,6 +40,7 @@ class Settings:
     threshold: float = 6.0
     longest: float = 5.0
     growth: float = 3.0
+    promotion: float = 1.5
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():

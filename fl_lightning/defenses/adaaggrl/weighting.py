@@ -89,11 +89,18 @@ class WeightingEnv(RoundEnv):
         self.standing.strikes.add(self.clients, 1 - admitted[:, None].float())
         admitted *= 1 - penalty * self.strikes * (1 - 1 / self.settings.memory)
         factors = self._factors(admitted, self.settings.longest ** (1 - clipping))
-        # A newcomer is on probation, so that a new name is no advantage.
-        claims = admitted * self.visits / (self.visits + 1) if self.remembers else admitted
-        weights = geometry.shares(claims * self.cohort["samples"])
+        weights = geometry.shares(admitted * self._earned_sizes())
         outcome = self.outcome(self._observation, self.reward_of(admitted, weights, factors), 10)
         return outcome.update({"weights": weights, "factors": factors})
+
+    def _earned_sizes(self) -> Tensor:
+        """A newcomer is on probation, so that a new name is no advantage. So is a giant, or it
+        would decide what is usual before anything is known of it."""
+        sizes = self.cohort["samples"]
+        if not self.remembers:
+            return sizes
+        most = sizes.quantile(0.5) * self.settings.promotion ** (self.visits - 1)
+        return sizes.minimum(most) * self.visits / (self.visits + 1)
 
     def _factors(self, admitted: Tensor, most: float) -> Tensor:
         """What shortens each update to `most` times the usual length for its shard's size.

@@ -26,8 +26,14 @@ def step(env, scores, clients=None, norms=None, samples=None, action=(0.5, 1.0, 
 
 
 def test_weights_fall_over_the_margin_and_follow_the_sizes():
-    weights, _ = step(WeightingEnv(Settings()), [-9, -2, 0], samples=[1, 8, 1])
+    weights, _ = step(WeightingEnv(Settings()), [-9, -2, 0], samples=[1, 8, 8])
     assert weights == approx([1 / 3, 2 / 3, 0])
+
+
+def test_a_large_site_earns_its_weight():
+    env = WeightingEnv(Settings())
+    rounds = [step(env, [-9] * 3, samples=[1, 1, 3])[0] for _ in range(4)]
+    assert [weights[2] / weights[0] for weights in rounds] == approx([1, 1.5, 2.25, 3])
 
 
 def test_a_length_is_judged_by_the_shards_size_and_by_admitted_clients():
