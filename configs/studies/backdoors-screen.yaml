@@ -37,7 +37,7 @@ axes:
     attack:
       Words: {<<: *matched, attack.target: 1, attack.scale: 1}
   - data: *pictures
-    defense: [FLAME, FLTrust, Median, MultiKrum]
+    defense: [AdaAggRL, FLAME, FLTrust, Median, MultiKrum]
     attack: {CriticalLayers: *critical, A3FL: *a3fl, Mirage: *mirage, IBA: *iba}
   - data: *pictures
     defense:

@@ -11,6 +11,7 @@ settings:
   model.evaluate_last: 5
 axes:
   - defense:
+      AdaAggRL: AdaAggRL
       FedAvg: FedAvg
       CAF: {defense: CAF, tune: &f {defense.f: [2, 4]}}
       DnC: {defense: DnC, tune: *f}
