@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from interleaving import compare
 
+from fl_lightning.execution.precision import has_bfloat16
+
 SITES = (5000, 2500, 1200, 600, 300, 130)
 ANY_CASE = 1.2  # the goal of a case that has none of its own
 NO_EVALUATION = {"trainer.limit_val_batches": 0}
@@ -104,6 +106,9 @@ def main() -> None:
         write_pictures(pictures := Path(folder, "pictures.npz"))
         for name, case in cases(args.root, table, pictures).items():
             if args.only and not any(part in name for part in args.only):
+                continue
+            if "trainer.precision" in case.settings and not has_bfloat16(torch.device("cpu")):
+                print(f"| {name} | This CPU has no bfloat16. | | | | {case.goal} |")
                 continue
             ours, theirs, ratio = compare(case.settings, case.plain, case.rounds, case.phase)
             missed |= ratio > case.goal

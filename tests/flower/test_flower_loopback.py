@@ -42,5 +42,6 @@ def test_the_default_excludes_the_attacker_and_goes_on_after_a_restart(tmp_path,
     assert float(rows(out)[-1]["test_accuracy"]) > 0.7
     last_round = rows(out, "clients.csv")[3:]
     weights = {row["samples"]: float(row["weight"]) for row in last_round}
-    assert weights == pytest.approx({"320": 0, "1280": 8 / 9, "160": 1 / 9}, abs=0.05)
+    # At its second visit the large node counts as 1.5 times the median one.
+    assert weights == pytest.approx({"320": 0, "1280": 3 / 4, "160": 1 / 4}, abs=0.05)
     assert all(row["S_cl"] for row in last_round), "the nodes' histories were lost"
