@@ -102,7 +102,8 @@ class HuggingFace(Network):
             use_safetensors=True,
             dtype=torch.float32,
         )
-        self.revision = getattr(base.config, "_commit_hash", None) or self.revision
+        if not os.path.isdir(self.name):
+            self.revision = _commit(self.name, self.revision)
         return base, {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
 
     def fit_to(self, data: FederatedData) -> None:
@@ -152,6 +153,14 @@ class HuggingFace(Network):
             if isinstance(module, nn.modules.batchnorm._BatchNorm):
                 module.eval()
         return self
+
+
+def _commit(name: str, revision: str | None) -> str:
+    """The hub's cache names each snapshot's folder for its commit."""
+    from huggingface_hub import hf_hub_download
+
+    config = hf_hub_download(name, "config.json", revision=revision, local_files_only=True)
+    return os.path.basename(os.path.dirname(config))
 
 
 def _digest(base: nn.Module, new_weights: set[str]) -> Tensor:

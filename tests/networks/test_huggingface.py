@@ -16,6 +16,7 @@ import fl_lightning
 from fl_lightning import FederatedData, UserError, cli
 from fl_lightning import attacks as A
 from fl_lightning import defenses as D
+from fl_lightning.core import hub
 from fl_lightning.data import CSV
 from fl_lightning.networks import HuggingFace
 
@@ -156,3 +157,13 @@ def test_images_reach_the_model_as_its_own_processor_gives_them(kind, tmp_path):
     picture = Image.fromarray(Small().read(Path()).test.inputs[0, 0].numpy()).convert("RGB")
     expected = loop.network.eval().model(**processor(picture, return_tensors="pt")).logits
     assert torch.allclose(loop.network(loop.test_set[:1].batch()[0]), expected, atol=1e-4)
+
+
+def test_a_model_from_the_hub_records_its_commit(tmp_path, monkeypatch):
+    cached, commit = tmp_path / "models--us--tiny", "a" * 40
+    save_bert(cached / "snapshots" / commit)
+    (cached / "refs").mkdir()
+    (cached / "refs" / "main").write_text(commit)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    with hub.downloads(False):
+        assert HuggingFace("us/tiny").revision == commit
