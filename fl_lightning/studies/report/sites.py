@@ -51,7 +51,7 @@ def in_conflict(table: pd.DataFrame) -> list[str]:
 
     If most sites do so, the model has merely not settled.
     """
-    names = list(table.index[table["overturns"] & ~table["suspect"]])
+    names = list(table.index[table["overturns"]])
     return names if 2 <= len(names) <= len(table) / 2 else []
 
 

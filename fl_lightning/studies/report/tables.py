@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 from fl_lightning.studies.report.results import (
     CEILING,
@@ -112,10 +113,9 @@ def _targeted(runs: pd.DataFrame) -> Iterator[Table]:
 
 def auc(values: pd.Series, poisoned: pd.Series) -> float:
     """The chance that a poisoned update has a lower value than an honest one."""
-    ranks = values.dropna().rank()
-    honest = ranks[poisoned[ranks.index] == 0]
-    pairs = len(honest) * (len(ranks) - len(honest))
-    return (honest.sum() - len(honest) * (len(honest) + 1) / 2) / pairs if pairs else float("nan")
+    ranks = values.dropna().rank()  # which are finite, whatever the cue
+    honest = poisoned[ranks.index] == 0
+    return roc_auc_score(honest, ranks) if honest.nunique() == 2 else float("nan")
 
 
 def _cue_areas(runs: pd.DataFrame) -> Iterator[Table]:
