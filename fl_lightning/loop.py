@@ -13,6 +13,7 @@ from torchmetrics import Metric
 from fl_lightning import networks
 from fl_lightning.attacks.base import Attack
 from fl_lightning.client import Client
+from fl_lightning.core.allocator import Trimmer
 from fl_lightning.core.errors import UserError, check_range
 from fl_lightning.core.migration import FILE_FORMAT_KEY, FORMAT, migrate
 from fl_lightning.core.seeding import seeded
@@ -116,6 +117,7 @@ class FederatedLoop(LightningModule):
         self.init_from = init_from
         self._attackers = [attackers] if isinstance(attackers, int | str) else attackers
         self._logged: dict[str, float] = {}
+        self._trim = Trimmer()
 
     def setup(self, stage: str) -> None:
         device = self.trainer.strategy.root_device
@@ -208,6 +210,7 @@ class FederatedLoop(LightningModule):
         self.run_round()
         self.optimizers().step()  # type: ignore[union-attr]
         self._log(self.record.metrics())
+        self._trim()
         return {"record": self.record}
 
     @full_precision()

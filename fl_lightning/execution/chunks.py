@@ -42,3 +42,20 @@ def slices(rows: Tensor, numbers_each: int) -> list[slice]:
     numbers = 2**22 if rows.is_cpu else 2**27
     runs = chunks(range(len(rows)), max(1, numbers // numbers_each))
     return [slice(run[0], run[-1] + 1) for run in runs]
+
+
+def in_slices(
+    work: Callable[[slice], dict[str, Tensor]], rows: Tensor, numbers_each: int
+) -> dict[str, Tensor]:
+    """The results of `work` on each of `slices`, joined by name.
+
+    They are written in place. Many small results, each kept between large temporaries, would stop
+    the allocator from using that memory again.
+    """
+    whole: dict[str, Tensor] = {}
+    for some in slices(rows, numbers_each):
+        for name, part in work(some).items():
+            if name not in whole:
+                whole[name] = part.new_empty(len(rows), *part.shape[1:])
+            whole[name][some] = part
+    return whole

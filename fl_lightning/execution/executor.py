@@ -34,6 +34,7 @@ from fl_lightning.execution.serial import Job, SerialTrainer
 _TINY_CAPACITY = 256
 _LARGE_NETWORK = 2**15  # parameters, from which a product's time is mostly arithmetic
 _LARGE_CNN = 2**13  # the same with convolutions, which use each parameter many times
+_PREDICTED_AT_ONCE = {"cpu": (250, 2**20), "cuda": (2500, 2**24)}  # samples, and their numbers
 _FILTERS_FOR_PREDICTION = 64  # from which a tile beats torch's convolution in a forward pass too
 
 
@@ -223,7 +224,8 @@ class Executor:
     @torch.no_grad()
     def predict(self, theta: Tensor, samples: Samples, exact: bool = True) -> Tensor:
         """The outputs of model `theta`. Unless `exact`, they have the run's precision."""
-        size = 250 if theta.is_cpu else 2500
+        most, numbers = _PREDICTED_AT_ONCE[self.device.type]
+        size = max(1, min(most, numbers // self.example[0][0].numel()))
         parts = [slice(start, start + size) for start in range(0, len(samples), size)]
         logits = theta.new_zeros(len(samples), self.outputs)
         tensors = self.layout.cast(self.layout.views(theta))

@@ -1,10 +1,8 @@
 """What a run changes in its process, and puts back when it ends."""
 
-import ctypes
 import gc
 import logging
 import os
-import platform
 import random
 import sys
 import warnings
@@ -18,6 +16,7 @@ from jsonargparse import set_parsing_settings
 from jsonargparse._common import parsing_settings
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
+from fl_lightning.core.allocator import keeping_freed_memory
 from fl_lightning.core.errors import UserError
 from fl_lightning.execution.graphs import free_graphs
 
@@ -30,9 +29,6 @@ _NEEDLESS_ADVICE = (
 )
 # Lightning sets these. What it sets for several ranks has to last as long as their processes do.
 _VARIABLES = ("PL_GLOBAL_SEED", "PL_SEED_WORKERS", "CUBLAS_WORKSPACE_CONFIG")
-_M_TRIM_THRESHOLD = -1
-_M_MMAP_THRESHOLD = -3
-_GLIBC_MMAP_THRESHOLD = 2**25  # where glibc's own adjustment ends; it trims at twice this
 
 
 @contextmanager
@@ -73,7 +69,6 @@ def _quiet() -> Iterator[None]:
 
 @contextmanager
 def _fast() -> Iterator[None]:
-    """Keep freed memory, which every step would otherwise fault in anew."""
     with ExitStack() as undo:
         undo.callback(free_graphs)
         # A Trainer sets these two, whatever its options.
@@ -86,13 +81,7 @@ def _fast() -> Iterator[None]:
         if not gc.get_freeze_count():
             gc.freeze()  # what has been imported need not be searched for garbage again
             undo.callback(gc.unfreeze)
-        if platform.libc_ver()[0] == "glibc":
-            libc = ctypes.CDLL(None)
-            libc.mallopt(_M_MMAP_THRESHOLD, 2**30)
-            libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
-            undo.callback(libc.malloc_trim, 0)
-            undo.callback(libc.mallopt, _M_MMAP_THRESHOLD, _GLIBC_MMAP_THRESHOLD)
-            undo.callback(libc.mallopt, _M_TRIM_THRESHOLD, 2 * _GLIBC_MMAP_THRESHOLD)
+        undo.enter_context(keeping_freed_memory())
         yield
 
 

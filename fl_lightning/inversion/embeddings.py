@@ -26,18 +26,20 @@ class EmbeddingBypass:
         if not shapes:
             return
         table = max(shapes, key=lambda table: table.num_embeddings)
-        self._shape = shapes[table]
-        self._axis = self._shape.index(samples)
+        self._axis = shapes[table].index(samples)
+        self._positions = [size for axis, size in enumerate(shapes[table]) if axis != self._axis]
         self._look_up = table.forward
         rows = table(torch.arange(table.num_embeddings, device=like.device))
         self._dtype = rows.dtype
-        positions = [size for axis, size in enumerate(self._shape) if axis != self._axis]
-        draw = torch.randn(samples, *positions, rows.shape[1], generator=generator("embeddings"))
+        shape = samples, *self._positions, rows.shape[1]
+        draw = torch.randn(shape, generator=generator("embeddings"))
         self.start = draw.to(like.device) * rows.float().std()
         table.forward = self._forward  # type: ignore[method-assign]
 
     def _forward(self, input: Tensor) -> Tensor:
-        if input.shape != self._shape:
+        shape = list(self._positions)
+        shape.insert(self._axis, len(self.fitted))
+        if list(input.shape) != shape:
             return self._look_up(input)
         return self.fitted.movedim(0, self._axis).to(self._dtype)
 

@@ -23,7 +23,7 @@ from fl_lightning.inversion.embeddings import EmbeddingBypass
 
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8  # Adam's usual
 _NUDGE = 1e-2  # the distance between models, where a second derivative is a finite difference
-_FEW = 128  # samples; the patches of more would fill the memory
+_NUMBERS_AT_ONCE = {"cpu": 2**19, "cuda": 2**23}  # of one client's samples, in the network
 _REVERSED = -0.8  # a cosine
 
 
@@ -78,13 +78,14 @@ class Inverter:
         self.pixels = pixels
         self.range = pixels and (pixels.black, pixels.white)
         self.tv = tv if pixels else 0
-        self.network = executor.copy(executor.lowered if samples <= _FEW else executor.network)
+        self.network = executor.copy(executor.lowered)
         inputs = executor.example[0]
         self.start = inputs.new_zeros(samples, *inputs.shape[1:])
         self._bypass = None
         if not inputs.is_floating_point():
             self._bypass = EmbeddingBypass(self.network, inputs, samples)
             self.start = self._bypass.start
+        self.group = max(1, _NUMBERS_AT_ONCE[inputs.device.type] // self.start[0].numel())
         self.twice_differentiable = True
         self.batched = executor.batched
         self._run = executor.graphed("inversion", self._fit)
@@ -186,19 +187,18 @@ class Inverter:
         """The cosines, the objective's gradients by the inputs and by the logits, and the cosines
         over the biases alone."""
         tensors, targets, target_squares = problem
-        inputs = inputs.detach().requires_grad_()
-        logits = logits.detach().requires_grad_()
-        names = [name for name in tensors if name in targets]
-        found = torch.autograd.grad(
-            self._total_loss(tensors, inputs, logits),
-            [tensors[name] for name in names],
-            retain_graph=True,
-            create_graph=self.twice_differentiable,
-            allow_unused=True,
-        )
-        gradients = {
-            name: g.to_dense() for name, g in zip(names, found, strict=True) if g is not None
-        }
+        groups = [
+            (some.detach().requires_grad_(), labels.detach().requires_grad_())
+            for some, labels in zip(
+                inputs.split(self.group, 1), logits.split(self.group, 1), strict=True
+            )
+        ]
+        # Of several groups, each is run again below, so that one graph is in memory at a time.
+        kept = self.twice_differentiable and len(groups) == 1
+        gradients = self._gradients(problem, *groups[0], differentiable=kept)
+        for group in groups[1:]:
+            more = self._gradients(problem, *group, differentiable=False)
+            gradients = {name: gradients[name] + more[name] for name in gradients}
         pairs = [(g, targets[name]) for name, g in gradients.items()]
 
         # d(1 − cos)/dg = (g · <g,t>/|g|² − t) / (|g||t|). Seeding the backward pass with the
@@ -213,23 +213,43 @@ class Inverter:
             reach = _total([target_squares[name] for name in gradients])
             scale = geometry.ratio(1, (squares * reach).sqrt())
             slope = geometry.ratio(along, squares)
-            seeds = [torch.addcmul(t, g, _by_row(-slope, g)) for g, t in pairs]
-        if self.twice_differentiable:
-            derivatives = torch.autograd.grad(
-                list(gradients.values()), (inputs, logits), seeds, materialize_grads=True
+            seeds = {
+                name: torch.addcmul(targets[name], g, _by_row(-slope, g))
+                for name, g in gradients.items()
+            }
+
+        def derivatives(group: tuple[Tensor, Tensor]) -> tuple[Tensor, ...]:
+            if not self.twice_differentiable:
+                return self._differences(tensors, seeds, *group)
+            own = gradients if kept else self._gradients(problem, *group, differentiable=True)
+            return torch.autograd.grad(
+                list(own.values()), group, list(seeds.values()), materialize_grads=True
             )
-        else:
-            derivatives = self._differences(
-                tensors, dict(zip(gradients, seeds, strict=True)), inputs, logits
-            )
-        by_inputs, by_logits = (part * _by_row(-scale, part) for part in derivatives)
+
+        whole = (torch.cat(parts, 1) for parts in zip(*map(derivatives, groups), strict=True))
+        by_inputs, by_logits = (part * _by_row(-scale, part) for part in whole)
         if self.tv:
+            inputs = inputs.detach().requires_grad_()
             by_inputs += self.tv * torch.autograd.grad(total_variation(inputs).sum(), inputs)[0]
         # A model that overflows gives no direction and no similarity.
         cosine, by_inputs, by_logits = (
             part.nan_to_num(0, 0, 0) for part in (along * scale, by_inputs, by_logits)
         )
         return cosine, by_inputs, by_logits, bias_cosine
+
+    def _gradients(
+        self, problem: _Problem, inputs: Tensor, logits: Tensor, differentiable: bool
+    ) -> Tensors:
+        """These samples' part of the gradient, for the parameters that have one."""
+        names = [name for name in problem.tensors if name in problem.targets]
+        found = torch.autograd.grad(
+            self._total_loss(problem.tensors, inputs, logits),
+            [problem.tensors[name] for name in names],
+            retain_graph=True,
+            create_graph=differentiable,
+            allow_unused=True,
+        )
+        return {name: g.to_dense() for name, g in zip(names, found, strict=True) if g is not None}
 
     def _differences(
         self, tensors: dict[str, Tensor], seeds: dict[str, Tensor], inputs: Tensor, logits: Tensor
@@ -250,16 +270,18 @@ class Inverter:
         )
 
     def _total_loss(self, tensors: dict[str, Tensor], inputs: Tensor, logits: Tensor) -> Tensor:
+        """Summed over the clients, and in proportion to the share of the samples."""
+        share = inputs.shape[1] / len(self.start)
         if self.batched:
-            return vmap(self._loss)(tensors, inputs, logits).sum()
+            return share * vmap(self._loss)(tensors, inputs, logits).sum()
         # cuDNN's recurrent layers have no backward pass in evaluation mode.
         with nullcontext() if self.twice_differentiable else _without_cudnn():
-            return self._loss({k: v[0] for k, v in tensors.items()}, inputs[0], logits[0])
+            return share * self._loss({k: v[0] for k, v in tensors.items()}, inputs[0], logits[0])
 
     def _loss(self, tensors: dict[str, Tensor], inputs: Tensor, logits: Tensor) -> Tensor:
         if self._bypass:
             self._bypass.fitted = inputs
-            inputs = self._bypass.tokens
+            inputs = self._bypass.tokens[: len(inputs)]
         outputs = functional_call(self.network, self.layout.cast(tensors), inputs)
         return self.executor.task.soft_loss(outputs, logits)
 

@@ -125,6 +125,23 @@ def test_finite_differences_give_the_second_derivatives():
         assert (ours - theirs).norm() <= 0.01 * theirs.norm()
 
 
+@pytest.mark.parametrize("text", [False, True])
+def test_samples_in_groups_give_the_derivatives_of_all_at_once(text):
+    torch.manual_seed(0)
+    network, inputs = mlp(nn.Tanh), torch.randn(8, 6)
+    if text:
+        network = nn.Sequential(nn.Embedding(9, 2), nn.Flatten(), network)
+        inputs = torch.randint(9, (8, 3))
+    executor = Executor(network, Client(), (inputs, torch.arange(8) % 2))
+    models = executor.layout.flatten(network).repeat(2, 1)
+    inverter = Inverter(executor, None, 7)
+    problem = inverter._problem(models, torch.randn_like(models))
+    arguments = problem, torch.randn(2, *inverter.start.shape), torch.randn(2, 7, 2)
+    at_once = inverter._derivatives(*arguments)
+    inverter.group = 3
+    torch.testing.assert_close(inverter._derivatives(*arguments), at_once)
+
+
 def test_resnet8_has_the_sources_size_and_trains_under_the_default():
     convolutions = 9 * (3 * 16 + 2 * 16 * 16 + 16 * 32 + 32 * 32 + 32 * 64 + 64 * 64)
     shortcuts, norms, head = 16 * 32 + 32 * 64, 2 * 3 * (16 + 32 + 64), 650

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from fl_lightning.client import Client
 from fl_lightning.core.errors import check_range
-from fl_lightning.core.seeding import generator
+from fl_lightning.core.seeding import derive, generator
 from fl_lightning.core.state import Stateful
 from fl_lightning.defenses.server import Server
 from fl_lightning.execution import Job
@@ -55,11 +55,12 @@ class HoldoutFeatures(Features):
         if len(server.holdout):
             plain = Client(executor.client.lr, executor.client.batch_size)
             draw = generator(server.seed, "features")
-            job = Job(server.holdout.draw(self.steps, plain.batch_size, draw), server.seed)
+            executor = executor.with_client(plain)
             theta = executor.layout.flatten(network)
-            executor.layout.load(
-                network, theta + executor.with_client(plain).train(theta, [job])[0]
-            )
+            for step in range(self.steps):  # one batch is in memory at a time
+                job = Job(server.holdout.draw(1, plain.batch_size, draw), derive(server.seed, step))
+                theta = theta + executor.train(theta, [job])[0]
+            executor.layout.load(network, theta)
         if linear := [module for module in network.modules() if isinstance(module, nn.Linear)]:
             linear[-1].register_forward_pre_hook(self._note)
         return network

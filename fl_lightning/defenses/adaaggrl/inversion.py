@@ -8,7 +8,7 @@ from torch import Tensor
 from fl_lightning.core.geometry import sketch
 from fl_lightning.core.layout import apply_update
 from fl_lightning.defenses.adaaggrl.features import Features
-from fl_lightning.execution.chunks import slices
+from fl_lightning.execution.chunks import in_slices
 from fl_lightning.inversion.inverter import Inverter
 
 MOST_FEATURES = 1024  # of a sample, that a client's history keeps
@@ -29,17 +29,16 @@ class Inverted:
 def invert(
     inverter: Inverter, features: Features, theta: Tensor, updates: Tensor, seeds: list[int]
 ) -> Inverted:
-    similarities = []
-    vectors = []
-    images = []
-    for some in slices(updates, len(theta)):
+    def inverted(some: slice) -> dict[str, Tensor]:
         # An update points against the gradient.
         found = inverter(apply_update(theta, updates[some]), -updates[some], seeds[some])
-        samples = found.inputs[:, :_MOST_SAMPLES].flatten(0, 1)
-        parts = samples.split(max(1, _INPUTS_AT_ONCE // samples[0].numel()))
-        similarities.append(found.similarity)
-        vectors.append(torch.cat([sketch(features(part), MOST_FEATURES) for part in parts]))
-        if inverter.pixels:
-            images.append(inverter.pixels.restore(found.inputs[:, :_MOST_SAMPLES]))
-    by_client = torch.cat(vectors).unflatten(0, (len(updates), -1))
-    return Inverted(torch.cat(similarities), by_client, torch.cat(images) if images else None)
+        inputs = found.inputs[:, :_MOST_SAMPLES]
+        parts = inputs.flatten(0, 1).split(max(1, _INPUTS_AT_ONCE // inputs[0, 0].numel()))
+        vectors = torch.cat([sketch(features(part), MOST_FEATURES) for part in parts])
+        result = {
+            "similarity": found.similarity,
+            "features": vectors.unflatten(0, inputs.shape[:2]),
+        }
+        return result | ({"images": inverter.pixels.restore(inputs)} if inverter.pixels else {})
+
+    return Inverted(**in_slices(inverted, updates, max(len(theta), inverter.start.numel())))

@@ -13,6 +13,7 @@ from fl_lightning.defenses.adaaggrl.measuring.statistics import (
     log_norms,
     with_peers,
 )
+from fl_lightning.execution.chunks import in_slices
 
 
 class Directions(Stateful):
@@ -29,29 +30,44 @@ class Directions(Stateful):
 
     def cues(self, updates: Tensor, foreign: Tensor, theta: Tensor, clients: list[int]) -> Cues:
         """The updates become their senders' last ones."""
-        self.origin = theta if self.origin is None else self.origin
+        self.origin = origin = theta if self.origin is None else self.origin
         previous = theta if self.previous is None else self.previous
         self.previous = theta
-        now = torch.stack([updates, foreign, theta.expand_as(updates)], 1)
+
+        def beside_the_past(some: slice) -> Cues:
+            own = updates[some]
+            now = torch.stack([own, foreign[some], theta.expand_as(own)], 1)
+            last = self._replace(clients[some], now)
+            return {
+                "progress": cosines(own, (theta - origin)[None]),
+                "momentum": cosines(own, (theta - previous)[None]),
+                "growth": cosines(own, theta[None]),
+                "steadiness": cosines(own, last[:, 0]),
+                # Whoever descends a loss, on any data, pushes back against the model's move.
+                "restoring": cosines(own - last[:, 0], theta - last[:, 2]),
+                "length_change": log_norms(own) - log_norms(last[:, 0]),
+                "foreign_steadiness": cosines(foreign[some], last[:, 1]),
+            }
+
+        cues = in_slices(beside_the_past, updates, 3 * len(theta))
+        cues["length_change"] = above_median(cues["length_change"])
+        cues |= {"peers": with_peers(updates), "foreign_peers": with_peers(foreign)}
+        return cues | self._twins(updates, foreign, clients)
+
+    def _replace(self, clients: list[int], now: Tensor) -> Tensor:
+        """Remember `now`, and return what was remembered before, or NaN."""
         unknown = torch.full_like(now[0], torch.nan)
         last = torch.stack([self.last.pop(client, unknown) for client in clients])
         self.last |= {client: own.clone() for client, own in zip(clients, now, strict=True)}
+        return last
+
+    def _twins(self, updates: Tensor, foreign: Tensor, clients: list[int]) -> Cues:
         recent = list(self.last)[-self.recent :]
         others = torch.stack([self.last[client] for client in recent])
         itself = torch.tensor([[client == other for other in recent] for client in clients])
         return {
-            "peers": with_peers(updates),
-            "progress": cosines(updates, (theta - self.origin)[None]),
-            "momentum": cosines(updates, (theta - previous)[None]),
-            "growth": cosines(updates, theta[None]),
-            "steadiness": cosines(updates, last[:, 0]),
-            # Whatever its data, a client who descends a loss pushes back against the model's move.
-            "restoring": cosines(updates - last[:, 0], theta - last[:, 2]),
-            "length_change": above_median(log_norms(updates) - log_norms(last[:, 0])),
             "twin": _nearest(updates, others[:, 0], itself),
             "foreign_twin": _nearest(foreign, others[:, 1], itself),
-            "foreign_peers": with_peers(foreign),
-            "foreign_steadiness": cosines(foreign, last[:, 1]),
             "own_twin": _nearest(
                 _centred_on(foreign, others[:, 1]), _centred_on(others[:, 1], others[:, 1]), itself
             ),

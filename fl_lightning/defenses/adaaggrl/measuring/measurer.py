@@ -25,7 +25,7 @@ from fl_lightning.defenses.adaaggrl.measuring.statistics import (
 )
 from fl_lightning.defenses.adaaggrl.settings import Settings
 from fl_lightning.defenses.server import Round, Server
-from fl_lightning.execution.chunks import slices
+from fl_lightning.execution.chunks import in_slices
 
 # Each cue, in groups, with what it means if a group gets a client excluded.
 GROUPS = {
@@ -66,8 +66,8 @@ class Measurer(Stateful):
         """The facts, and the cues but the paper's four. What cannot be measured is NaN."""
         trial = _Trial(server, round, self.settings)
         each = max(trial.before.numel(), updates.shape[1])
-        found = [trial(updates[some]) for some in slices(updates, each)]
-        own = {name: torch.cat([part[name].cpu() for part in found]) for name in found[0]}
+        own = in_slices(lambda some: trial(updates[some]), updates, each)
+        own = {name: values.cpu() for name, values in own.items()}
         size = above_median(torch.tensor(round.sizes).log())
         theta = trial.sketch(round.model[: updates.shape[1]])
         own |= self.directions.cues(own["sketch"], own["foreign_sketch"], theta, round.clients)
@@ -156,8 +156,8 @@ class _Trial:
             "peak": (torch.linalg.vector_norm(directions, math.inf, 1) + TINY).log(),
             "layers": torch.stack([log_norms(matrix) for matrix in matrices], 1),
             "sketch": self.sketch(directions) * lengths.cpu()[:, None],
-            "residual_sketch": self.sketch(residual.flatten(1)),
-            "shift_sketch": self.sketch(shift.flatten(1)),
+            "residual_sketch": geometry.sketch(residual.flatten(1), self.settings.sketch),
+            "shift_sketch": geometry.sketch(shift.flatten(1), self.settings.sketch),
             "foreign_sketch": foreign,
             "foreign_figures": figures,
         }
