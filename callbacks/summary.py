@@ -37,7 +37,7 @@ def summarize(tally: Tally, loop: FederatedLoop, breakdown: dict[str, Any]) -> d
             "clients": data.clients,
             "holdout": len(loop.federation.shards.holdout),
             "validation": data.validation,
-            "test": len(data.splits.test),
+            "test": len(loop.test_set),
             "classes": len(data.splits.classes),
             "sha256": data.checksum,
             "notes": data.splits.notes,

@@ -1,6 +1,9 @@
 # MiniLM with LoRA on film reviews. It needs the extra `huggingface`.
 seed_everything: 0
-defense: AdaAggRL
+defense:
+  class_path: AdaAggRL
+  init_args:
+    images: 4  # inverting 16 through a transformer takes twice as long as a client's training
 network:
   class_path: HuggingFace
   init_args:
@@ -19,6 +22,7 @@ data:
       length: 64
   clients: 20
   holdout: 64
+  test: 2000
 model:
   clients_per_round: 6
 trainer:

@@ -182,8 +182,9 @@ class FederatedLoop(LightningModule):
                 self.server_optimizer,
             )
             self.federation.start()
-        self.test_set = data.splits.test.to(device)
-        self.evaluator = Evaluator(self.federation, self.test_set, data.splits.test_sites)
+        test, sites = data.test_samples()
+        self.test_set = test.to(device)
+        self.evaluator = Evaluator(self.federation, self.test_set, sites)
 
     def _build_network(self, cohort: int, device: torch.device) -> nn.Module:
         network = self._blueprints[0]

@@ -67,6 +67,8 @@ class FederatedData(LightningDataModule):
             `val_` metrics, to tune on.
         server_data: A file or folder of the server's own samples, in place of the holdout.
         augment: Clients shift their images at random, and mirror those in colour.
+        test: The most test samples, for a network that is slow to evaluate. Every seed has the
+            same random ones.
     """
 
     splits: DataSplits
@@ -82,6 +84,7 @@ class FederatedData(LightningDataModule):
         validation: int = 0,
         server_data: str | None = None,
         augment: bool = False,
+        test: int | None = None,
     ) -> None:
         super().__init__()
         check_range("data.clients", 1 if clients is None else clients, 1)
@@ -96,6 +99,8 @@ class FederatedData(LightningDataModule):
         self.validation = validation
         self.server_data = server_data
         self.augment = augment
+        check_range("data.test", 1 if test is None else test, 1)
+        self.test = test
 
     def prepare_data(self) -> None:
         if self.dataset.needs_download(self.root):
@@ -188,6 +193,15 @@ class FederatedData(LightningDataModule):
             self.augment,
             self.splits.vocabulary,
         )
+
+    def test_samples(self) -> tuple[Samples, dict[str, Tensor]]:
+        """Those that are evaluated, and each named site's places among them."""
+        test = self.splits.test
+        if self.test is None or self.test >= len(test):
+            return test, self.splits.test_sites
+        rows = torch.randperm(len(test), generator=generator("test samples"))[: self.test]
+        sites = {site: torch.isin(rows, own) for site, own in self.splits.test_sites.items()}
+        return test[rows], {site: own.nonzero()[:, 0] for site, own in sites.items() if own.any()}
 
     # An epoch is one round and the tensors are already on the device, so each loader just ticks.
     def train_dataloader(self) -> range:

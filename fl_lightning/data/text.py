@@ -1,6 +1,7 @@
 """Text as rows of word numbers."""
 
 import string
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -38,7 +39,8 @@ def check_text(words: int, length: int) -> None:
 def tokens(text: str, length: int) -> list[str]:
     """The first `length` words, in lower case."""
     plain = unicodedata.normalize("NFKC", text).lower().replace("<br />", " ")
-    return plain.translate(_BREAKS).split(None, length)[:length]
+    words = plain.translate(_BREAKS).split(None, length)[:length]
+    return list(map(sys.intern, words))  # so that each is in memory once
 
 
 def text_splits(

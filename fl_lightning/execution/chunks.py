@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fl_lightning.core import memory
+from fl_lightning.core.seeding import seeded
 
 
 @contextmanager
@@ -21,6 +22,18 @@ def measuring_memory() -> Iterator[Callable[[], int]]:
 
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         yield lambda: sum(sizes.values())
+
+
+@torch.enable_grad()
+def bytes_for_a_sample(network: nn.Module, inputs: Tensor) -> int:
+    """What autograd keeps for one more sample, and so without the weights."""
+
+    def kept(count: int) -> int:
+        with measuring_memory() as used, seeded("trial"):
+            network(inputs[[0] * count])
+        return used()
+
+    return max(1, kept(3) - kept(2))
 
 
 def capacity(bytes_each: int, device: torch.device) -> int:

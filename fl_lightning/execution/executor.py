@@ -23,7 +23,7 @@ from fl_lightning.execution.adapting import (
     without_single_samples,
 )
 from fl_lightning.execution.batched import BatchedTrainer, Unbatchable, longest_jobs
-from fl_lightning.execution.chunks import chunks
+from fl_lightning.execution.chunks import bytes_for_a_sample, chunks
 from fl_lightning.execution.graphs import Graphed
 from fl_lightning.execution.lowering import channels_last, lower, tile_filters, tiles
 from fl_lightning.execution.precision import computing, has_bfloat16
@@ -34,7 +34,7 @@ from fl_lightning.execution.serial import Job, SerialTrainer
 _TINY_CAPACITY = 256
 _LARGE_NETWORK = 2**15  # parameters, from which a product's time is mostly arithmetic
 _LARGE_CNN = 2**13  # the same with convolutions, which use each parameter many times
-_PREDICTED_AT_ONCE = {"cpu": (250, 2**20), "cuda": (2500, 2**24)}  # samples, and their numbers
+_AT_ONCE = {"cpu": (256, 2**27), "cuda": (2500, 2**32)}  # samples in a pass, and their bytes
 _FILTERS_FOR_PREDICTION = 64  # from which a tile beats torch's convolution in a forward pass too
 
 
@@ -51,6 +51,7 @@ class Executor:
 
     Attributes:
         fallbacks: Each slower way of execution that had to be taken, with the reason.
+        sample_bytes: What a backward pass keeps of each sample.
         single: The network in the form that is fastest for one model at a time.
     """
 
@@ -80,6 +81,7 @@ class Executor:
         self.outputs = adapt(self.network, self.task, example[0][:2])
         self.task.check_outputs(self.outputs)
         self._choose_forms()
+        self.sample_bytes = bytes_for_a_sample(self.lowered, example[0])
         if bfloat16 and not has_bfloat16(self.device):
             self.bfloat16 = False
             self.fell_back("float32", "this device would only emulate bfloat16, which is slower")
@@ -221,12 +223,27 @@ class Executor:
         tensors = self.layout.views(theta) | self.layout.views(weights)
         return functional_call(self.fast, self.layout.cast(tensors), inputs)
 
+    def _parts(self, samples: Samples) -> list[slice]:
+        most, budget = _AT_ONCE[self.device.type]
+        size = max(1, min(most, budget // self.sample_bytes))
+        return [slice(start, start + size) for start in range(0, len(samples), size)]
+
+    @torch.enable_grad()
+    def gradient(self, theta: Tensor, samples: Samples) -> Tensor:
+        """Of the task's mean loss, by the trainable weights."""
+        weights = theta[: self.layout.trainable].clone().requires_grad_()
+        total = torch.zeros_like(weights)
+        with self.computing(exact=True):
+            for part in self._parts(samples):
+                inputs, labels = samples[part].batch()
+                loss = self.task.loss(self.outputs_at(theta, weights, inputs), labels)
+                total += torch.autograd.grad(loss * (len(labels) / len(samples)), weights)[0]
+        return total
+
     @torch.no_grad()
     def predict(self, theta: Tensor, samples: Samples, exact: bool = True) -> Tensor:
         """The outputs of model `theta`. Unless `exact`, they have the run's precision."""
-        most, numbers = _PREDICTED_AT_ONCE[self.device.type]
-        size = max(1, min(most, numbers // self.example[0][0].numel()))
-        parts = [slice(start, start + size) for start in range(0, len(samples), size)]
+        parts = self._parts(samples)
         logits = theta.new_zeros(len(samples), self.outputs)
         tensors = self.layout.cast(self.layout.views(theta))
         with self.computing(exact):

@@ -10,13 +10,14 @@ from fl_lightning.data import Samples
 from fl_lightning.federation.rounds import Federation
 
 
-@dataclass(frozen=True)
+@dataclass
 class Evaluator:
     """It alone holds the test set, so nothing in a round can learn from that."""
 
     federation: Federation
     test: Samples
     sites: dict[str, Tensor]
+    _last: tuple[Tensor, Tensor] | None = None  # a model, and its outputs on the test set
 
     def metrics(self, theta: Tensor) -> dict[str, float]:
         task = self.federation.executor.task
@@ -26,7 +27,10 @@ class Evaluator:
         for prefix, samples in (("test", self.test), ("val", self.federation.shards.validation)):
             if not samples:
                 continue
-            found = task.metrics(predict(samples), samples.labels)
+            outputs = predict(samples)
+            if samples is self.test:
+                self._last = theta, outputs
+            found = task.metrics(outputs, samples.labels)
             metrics |= {f"{prefix}_{name}": value for name, value in found.items()}
             if attack and (success := attack.success(predict, samples)) is not None:
                 metrics[f"{prefix}_attack_success_rate".removeprefix("test_")] = success
@@ -35,7 +39,10 @@ class Evaluator:
     def breakdown(self, theta: Tensor) -> dict[str, Any]:
         """The test metrics of each class, and of each site that the test data names."""
         task = self.federation.executor.task
-        outputs = self.federation.executor.predict(theta, self.test, exact=False)
+        if self._last and self._last[0].equal(theta):
+            outputs = self._last[1]
+        else:
+            outputs = self.federation.executor.predict(theta, self.test, exact=False)
         labels = self.test.labels
         by_site = {
             site: {"samples": len(rows)} | task.metrics(outputs[rows], labels[rows])

@@ -23,7 +23,8 @@ from fl_lightning.inversion.embeddings import EmbeddingBypass
 
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8  # Adam's usual
 _NUDGE = 1e-2  # the distance between models, where a second derivative is a finite difference
-_NUMBERS_AT_ONCE = {"cpu": 2**19, "cuda": 2**23}  # of one client's samples, in the network
+_GROUP_BYTES = {"cpu": 2**25, "cuda": 2**30}  # for one client's samples in the network at once
+_GROUP_COPIES = 4  # of the weights; a smaller group than that would save little
 _REVERSED = -0.8  # a cosine
 
 
@@ -85,7 +86,8 @@ class Inverter:
         if not inputs.is_floating_point():
             self._bypass = EmbeddingBypass(self.network, inputs, samples)
             self.start = self._bypass.start
-        self.group = max(1, _NUMBERS_AT_ONCE[inputs.device.type] // self.start[0].numel())
+        budget = max(_GROUP_BYTES[inputs.device.type], _GROUP_COPIES * 4 * self.layout.trainable)
+        self.group = max(1, budget // executor.sample_bytes)
         self.twice_differentiable = True
         self.batched = executor.batched
         self._run = executor.graphed("inversion", self._fit)

@@ -119,7 +119,12 @@ class HuggingFace(Network):
         check_range("data.dataset.length", length, 5, min(most, tokenizer.model_max_length))
         options = {"padding": "max_length", "truncation": True, "max_length": length}
 
+        # A word is one token or more, so those after these would be cut off anyway.
+        first_words = re.compile(rf"\s*(?:\S+\s*){{0,{length}}}")
+
         def encode(texts: Sequence[str]) -> Tensor:
+            if tokenizer.truncation_side == "right":
+                texts = [head[0] for head in map(first_words.match, texts) if head]
             starts = range(0, len(texts), _TEXTS_AT_ONCE)
             parts = (tokenizer(list(texts[i : i + _TEXTS_AT_ONCE]), **options) for i in starts)
             return torch.cat([torch.tensor(part["input_ids"]) for part in parts])

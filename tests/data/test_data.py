@@ -27,6 +27,7 @@ from fl_lightning.data import (
     IMDB,
     MNIST,
     Dirichlet,
+    Hospitals,
     ImageFolder,
     Imbalanced,
     Similarity,
@@ -288,3 +289,16 @@ def test_imbalanced_thins_the_later_classes_or_keeps_one_against_the_rest(tmp_pa
     assert 30 < counts[9] < 70
     splits = Imbalanced(positive=9).read(tmp_path)
     assert (splits.classes, splits.test.labels[:2].tolist()) == (["other", "Ankle boot"], [0, 1])
+
+
+def test_a_capped_test_set_keeps_each_sample_with_its_site():
+    whole, capped = (FederatedData(Hospitals(), test=most) for most in (10_000, 60))
+    found = []
+    for data in (whole, capped):
+        data.setup("fit")
+        samples, sites = data.test_samples()
+        found.append(
+            {(s, *row) for s, own in sites.items() for row in samples[own].inputs.tolist()}
+        )
+    assert [len(rows) for rows in found] == [254, 60]
+    assert found[1] < found[0]

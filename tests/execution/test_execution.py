@@ -13,6 +13,7 @@ from fl_lightning import Client
 from fl_lightning import attacks as A
 from fl_lightning import defenses as D
 from fl_lightning.callbacks.placement import balanced
+from fl_lightning.data import Samples
 from fl_lightning.defenses.feddefender import distillation_loss, perturbed_labels
 from fl_lightning.execution import Executor, Job
 from fl_lightning.execution.batched import BatchedTrainer, longest_jobs
@@ -269,3 +270,14 @@ def test_feddefender_trains_both_heads(network):
 def test_chunks_are_even_and_placement_is_balanced():
     assert chunks(list(range(7)), 3) == [[0, 1], [2, 3], [4, 5, 6]]
     assert balanced([1, 10, 4, 5], 2) == [1, 0, 1, 1]
+
+
+def test_a_gradient_in_parts_is_the_whole_samples_gradient():
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2))
+    samples = Samples(torch.randn(600, 3), torch.arange(600) % 2)
+    executor = Executor(network, Client(), samples[:8].batch())
+    nn.functional.cross_entropy(network(samples.inputs), samples.labels).backward()
+    wanted = torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
+    torch.testing.assert_close(executor.gradient(executor.layout.flatten(network), samples), wanted)
+    assert executor.sample_bytes == 4 * (3 + 4)  # the input and the hidden layer

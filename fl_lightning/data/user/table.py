@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from io import StringIO
+from io import BytesIO, StringIO
 from itertools import islice, product
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Self
@@ -122,7 +122,7 @@ def _read_text(file: Path, text: str, label: str, quotes: bool) -> tuple[pd.Data
             header, f'""{delimiter}{header}' if below[-1] else header + delimiter, 1
         )
     rows = pd.read_csv(
-        StringIO(text),
+        BytesIO(text.encode()),  # a StringIO takes four bytes a letter
         sep=delimiter,
         skiprows=above,
         header=None,

@@ -12,7 +12,7 @@ from torch.nn.functional import unfold
 from fl_lightning import defenses as D
 from fl_lightning.core import geometry
 from fl_lightning.core.seeding import generator
-from fl_lightning.defenses.adaaggrl.measuring import effects, foreign, measurer
+from fl_lightning.defenses.adaaggrl.measuring import effects, foreign
 from fl_lightning.defenses.adaaggrl.measuring.directions import Directions
 from fl_lightning.networks import MLP
 
@@ -75,5 +75,7 @@ def test_every_cue_is_measured_and_is_the_same_in_chunks(monkeypatch):
 
     whole, loop = cues()
     assert all(cue.isfinite().all() for cue in play(loop, 1)[0][1].cues.values())
-    monkeypatch.setattr(measurer, "slices", lambda rows, each: [slice(4), slice(4, None)])
+    monkeypatch.setattr(
+        "fl_lightning.execution.chunks.slices", lambda *_: [slice(4), slice(4, None)]
+    )
     assert torch.allclose(cues()[0], whole, atol=1e-2)

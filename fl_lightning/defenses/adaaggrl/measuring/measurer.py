@@ -114,7 +114,7 @@ class _Trial:
         self.skill = 0.0
         if len(holdout):
             self.skill = effects.skill(self.before[None, self.usual], self.samples.labels).item()
-            self.descent = -self._gradient()
+            self.descent = -executor.gradient(self.theta, self.samples).nan_to_num(0, 0, 0)
 
     def sketch(self, rows: Tensor) -> Tensor:
         narrow = geometry.sketch(rows, self.settings.sketch)
@@ -123,16 +123,6 @@ class _Trial:
     def _outputs(self, model: Tensor) -> Tensor:
         outputs = self.executor.predict(model, self.inputs)
         return outputs.nan_to_num(0).clamp(-_LARGEST, _LARGEST)
-
-    @torch.enable_grad()
-    def _gradient(self) -> Tensor:
-        weights = self.theta[: self.executor.layout.trainable].clone().requires_grad_()
-        inputs, labels = self.samples.batch()
-        with self.executor.computing(exact=True):
-            loss = self.executor.task.loss(
-                self.executor.outputs_at(self.theta, weights, inputs), labels
-            )
-            return torch.autograd.grad(loss, weights)[0].nan_to_num(0, 0, 0)
 
     def __call__(self, updates: Tensor) -> Cues:
         after = torch.stack([self._outputs(apply_update(self.theta, u)) for u in updates])
