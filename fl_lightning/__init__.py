@@ -3,12 +3,12 @@
 The names below are imported at first use, so that a command can begin before torch has loaded.
 """
 
-import gc
 import os
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from fl_lightning.core.importing import import_quickly
 
 if TYPE_CHECKING:
     from fl_lightning.api import fit
@@ -40,14 +40,7 @@ def __getattr__(name: str) -> Any:
     module_name = f"{__name__}.{_MODULES.get(name, name)}"
     if name.startswith("_") or find_spec(module_name) is None:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    # Importing torch and Lightning makes no garbage, but sets off half a second of collections.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        module = import_module(module_name)
-    finally:
-        if collecting:
-            gc.enable()
+    module = import_quickly(module_name)
     return getattr(module, name) if name in _MODULES else module
 
 

@@ -2,7 +2,7 @@ import os
 
 import torch
 
-# The tests run in one process for each core, and so do the commands that they start.
+# The tests run in several processes of one thread each, and so do the commands that they start.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ |= {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
 torch.set_num_threads(1)

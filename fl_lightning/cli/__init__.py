@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fl_lightning.core.errors import UserError
+from fl_lightning.core.importing import import_quickly
+from fl_lightning.studies.sweep.local import prepare_workers
 
 MISTAKE = 2
 INTERRUPTED = 130
+_NO_WORKERS = {"-h", "--help", "--dry-run", "--ray-address"}
 
 
 @contextmanager
@@ -31,10 +34,13 @@ def main(args: list[str] | None = None) -> None:
     """Run a command. A mistake of the user's ends it with a message and exit code 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the help has Greek letters
+    args = sys.argv[1:] if args is None else args
     try:
         with _ended_by_ctrl_c():
-            from fl_lightning.cli import commands
-        commands.run(sys.argv[1:] if args is None else args)
+            if args[:1] == ["sweep"] and not _NO_WORKERS & {a.partition("=")[0] for a in args}:
+                prepare_workers()  # their imports take seconds, and can run beside ours
+            commands = import_quickly("fl_lightning.cli.commands")
+        commands.run(args)
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(MISTAKE) from None

@@ -218,9 +218,9 @@ def accuracy(defense, attack):
     return mean(play(loop, 1) and loop.evaluate()["test_accuracy"] for _ in range(5))
 
 
-@pytest.mark.parametrize("attack", [A.IPM, A.LMP, A.EB])
-def test_the_attack_ruins_fedavg_and_not_the_default_defence(attack):
-    ceiling = accuracy(D.Oracle(), attack())
+def test_the_attacks_ruin_fedavg_and_not_the_default_defence():
+    ceiling = accuracy(D.Oracle(), A.IPM())  # no attack reaches its model
     assert ceiling > 0.55
-    assert accuracy(D.FedAvg(), attack()) < ceiling - 0.3
-    assert accuracy(D.AdaAggRL(), attack()) > ceiling - 0.02
+    for attack in (A.IPM, A.LMP, A.EB):
+        assert accuracy(D.FedAvg(), attack()) < ceiling - 0.3, attack
+        assert accuracy(D.AdaAggRL(), attack()) > ceiling - 0.02, attack

@@ -2,11 +2,19 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from multiprocessing import active_children, get_context, parent_process
+from multiprocessing import (
+    active_children,
+    forkserver,
+    get_context,
+    parent_process,
+    resource_tracker,
+)
+from multiprocessing.context import BaseContext
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
@@ -16,7 +24,23 @@ if TYPE_CHECKING:  # a new worker imports this file, and must ignore Ctrl-C befo
 Outcomes = Generator[tuple["CellRun", str | None]]
 
 
-def _start_worker(gpu: str | None) -> None:
+def prepare_workers() -> BaseContext:
+    """How workers on CPUs are started.
+
+    On Linux they are copies of one process that has imported the package. The first call starts
+    that process, and does not wait for it.
+    """
+    if sys.platform != "linux":
+        return get_context("spawn")
+    forkserver.set_forkserver_preload(["fl_lightning.studies.sweep.cell_run"])
+    resource_tracker.ensure_running()  # first, since it unblocks the signal
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # which it inherits
+    forkserver.ensure_running()
+    signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    return get_context("forkserver")
+
+
+def _start_worker(environment: dict[str, str]) -> None:
     def end_with_parent() -> None:
         parent = parent_process()
         assert parent is not None
@@ -24,8 +48,8 @@ def _start_worker(gpu: str | None) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C ends
-    if gpu is not None:
-        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+    os.environ.clear()
+    os.environ.update(environment)
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
@@ -47,8 +71,9 @@ def run_locally(runs: Sequence[CellRun], workers: int | None) -> Outcomes:
     count = min(workers or len(gpus) or cores or 1, len(runs))
 
     def pool(slot: int) -> ProcessPoolExecutor:
-        gpu = gpus[slot % len(gpus)] if gpus else None
-        return ProcessPoolExecutor(1, get_context("spawn"), _start_worker, (gpu,))
+        gpu = {"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)]} if gpus else {}
+        context = get_context("spawn") if gpus else prepare_workers()  # a copy cannot use CUDA
+        return ProcessPoolExecutor(1, context, _start_worker, (os.environ | gpu,))
 
     pools = [pool(slot) for slot in range(count)]
     idle = SimpleQueue[int]()
