@@ -94,7 +94,7 @@ class Executor:
         self._large_products = self.layout.trainable >= (
             _LARGE_CNN if convolves else _LARGE_NETWORK
         )
-        # On a CPU only a Winograd tile beats torch's convolutions, short of a second derivative.
+        # On a CPU only a Winograd tile beats torch's convolutions.
         convolves_on_cpu = convolves and self.device.type == "cpu"
         self._native = convolves_on_cpu and not filters
         native = self._rewritten(channels_last) if convolves_on_cpu else self.network
@@ -165,6 +165,11 @@ class Executor:
             except Unbatchable as reason:
                 self.fell_back("training one by one", str(reason))
         return self._one_by_one()
+
+    @property
+    def convolves_one_by_one(self) -> bool:
+        """Whether torch's own convolutions, a client at a time, are the fastest way here."""
+        return self._native and isinstance(self.trainer, SerialTrainer)
 
     def _one_by_one(self) -> SerialTrainer:
         """A step of the client's own may reach into the network, so it gets the unchanged one."""

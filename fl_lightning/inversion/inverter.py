@@ -79,7 +79,8 @@ class Inverter:
         self.pixels = pixels
         self.range = pixels and (pixels.black, pixels.white)
         self.tv = tv if pixels else 0
-        self.network = executor.copy(executor.lowered)
+        self.batched = executor.batched and not executor.convolves_one_by_one
+        self.network = executor.copy(executor.lowered if self.batched else executor.single)
         inputs = executor.example[0]
         self.start = inputs.new_zeros(samples, *inputs.shape[1:])
         self._bypass = None
@@ -89,7 +90,6 @@ class Inverter:
         budget = max(_GROUP_BYTES[inputs.device.type], _GROUP_COPIES * 4 * self.layout.trainable)
         self.group = max(1, budget // executor.sample_bytes)
         self.twice_differentiable = True
-        self.batched = executor.batched
         self._run = executor.graphed("inversion", self._fit)
 
     def __call__(self, models: Tensor, gradients: Tensor, seeds: Sequence[int]) -> Reconstruction:

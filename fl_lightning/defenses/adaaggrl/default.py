@@ -8,6 +8,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor
 
 from fl_lightning.core import geometry
+from fl_lightning.core.layout import apply_update
 from fl_lightning.core.seeding import generator, seeded
 from fl_lightning.defenses.adaaggrl.cues import INVERSION_CUES
 from fl_lightning.defenses.adaaggrl.features import Features
@@ -22,6 +23,7 @@ from fl_lightning.defenses.base import Aggregate
 from fl_lightning.defenses.server import Round, Server
 
 _LITTLE = 0.25  # of its weight under FedAvg, below which a client is told why
+_SHARES = tuple(4.0**-power for power in range(1, 7))  # of a ruinous step, that are tried in turn
 
 
 class AdaAggRL(MeasuringDefense):
@@ -93,17 +95,34 @@ class AdaAggRL(MeasuringDefense):
             self.env.pose(round.clients, cues)
             step = self._act(round)
         weights = step["next", "weights"]
+        update = geometry.combine(weights * step["next", "factors"], updates)
+        share = self._bearable_share(update, round)
+        actions = zip(ACTIONS, step["action"].tolist(), strict=True)
         return Aggregate(
-            geometry.combine(weights * step["next", "factors"], updates),
+            share * update,
             weights.float().to(updates.device),
             cues={name: cues[name] for name in ("score", *INVERSION_CUES, *CUES)},
-            scalars={
-                f"action/{k}": v for k, v in zip(ACTIONS, step["action"].tolist(), strict=True)
-            },
+            scalars={f"action/{name}": value for name, value in actions} | {"step_share": share},
             images=images,
             reasons=self._reasons(
                 inputs, cues["score"], weights < _LITTLE * geometry.shares(cues["samples"])
             ),
+        )
+
+    def _bearable_share(self, update: Tensor, round: Round) -> float:
+        """In a cohort without an honest client, no update looks odd beside the others."""
+        samples = self.server.holdout[: self.settings.samples]
+        if not samples:
+            return 1.0
+
+        def loss(share: float) -> float:
+            return self.server.executor.loss(apply_update(round.model, share * update), samples)
+
+        before = loss(0)
+        if loss(1) <= self.settings.ruin * before:
+            return 1.0
+        return next(
+            (share for share in _SHARES if loss(share) <= self.settings.setback * before), 0
         )
 
     def _reasons(self, inputs: Tensor, scores: Tensor, excluded: Tensor) -> list[str]:

@@ -2,12 +2,12 @@
 
 from dataclasses import asdict, dataclass
 
-from fl_lightning.core.errors import check_positive
+from fl_lightning.core.errors import check_positive, check_range
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The shipped policy was fitted with these values.
+    """The shipped policy was fitted with these values, but for the last two, which come after it.
 
     Args:
         samples: Of the holdout, at most, that each update is tried on.
@@ -25,6 +25,8 @@ class Settings:
         growth: The most that the usual length may grow from one round to the next.
         promotion: A client weighs at most as the median one at first, and this many times more
             with each visit.
+        ruin: A step that multiplies the holdout's loss by more than this is shortened.
+        setback: The most that the shortened step may multiply it by.
     """
 
     samples: int = 256
@@ -41,7 +43,10 @@ class Settings:
     longest: float = 5.0
     growth: float = 3.0
     promotion: float = 1.5
+    ruin: float = 2.0
+    setback: float = 1.05
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
             check_positive(f"defense.settings.{name}", value)
+        check_range("defense.settings.setback", self.setback, 1, self.ruin)

@@ -1,12 +1,14 @@
-"""The default on the quickest of the study `federations`."""
+"""The default on the quickest of the study `federations`, and on cohorts of attackers alone."""
 
 import pytest
 import torch
 from helpers import assembled, make, play
 
-from fl_lightning import FederatedData
+from fl_lightning import Client, FederatedData
 from fl_lightning import defenses as D
-from fl_lightning.data import Sites
+from fl_lightning.attacks import EB
+from fl_lightning.data import Samples, Sites
+from fl_lightning.execution import Executor
 from fl_lightning.networks import MLP
 
 UNEQUAL = (1500, 800, 400, 250, 150, 80)
@@ -36,3 +38,30 @@ def test_without_an_attack_it_is_as_good_as_fedavg(name):
 @pytest.mark.parametrize("name", FEDERATIONS)
 def test_under_attack_it_is_as_good_as_the_oracle(name, attack):
     assert run(name, D.AdaAggRL(), attack)[0] > run(name, D.Oracle(), attack)[0] - 0.02
+
+
+def step_on_a_line(weight):
+    """Every client adds `weight` · x to the log-odds, which were 0. The class is the sign of x."""
+    inputs = torch.tensor([[1.0], [-1.0]] * 10)
+    network = torch.nn.Linear(1, 2, bias=False)
+    holdout = Samples(inputs, (inputs[:, 0] > 0).long())
+    defense = D.AdaAggRL()
+    defense.setup(D.Server(Executor(network, Client(), holdout.batch()), holdout, 4, 1, 0))
+    return defense._bearable_share(torch.tensor([0, weight]), D.Round(theta=torch.zeros(2)))
+
+
+@pytest.mark.parametrize(("weight", "share"), [(50, 1), (-1, 1), (-1.2, 1 / 64), (-1e9, 0)])
+def test_a_step_that_doubles_the_holdouts_loss_is_shortened(weight, share):
+    # The loss goes from log 2 to log(1 + exp(−w)): twice that at w = −1.099, 1.05 times at −0.068.
+    assert step_on_a_line(float(weight)) == share
+
+
+def test_cohorts_of_attackers_alone_do_not_ruin_the_model():
+    def loss(defense):
+        data = FederatedData(FEDERATIONS["even"], holdout=100)
+        settings = {"clients_per_round": 3, "attackers_per_round": 3, "malicious_fraction": 0.5}
+        loop = assembled(defense, EB(steps=12, lr=0.15), MLP, data, **settings)
+        play(loop, 2)
+        return loop.evaluate()["test_loss"]
+
+    assert loss(D.AdaAggRL()) < 1 < 10 < loss(D.FedAvg())
