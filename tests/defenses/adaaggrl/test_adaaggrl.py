@@ -133,10 +133,11 @@ def textbook_inversion(network, target, pixels, seed, steps):
     return inputs, logits, cosine
 
 
-@pytest.mark.parametrize("batched", [True, False])
+@pytest.mark.parametrize(("batched", "native"), [(True, False), (True, True), (False, False)])
 @pytest.mark.parametrize("network", [None, Stateful])
-def test_inversion_matches_the_textbook_loop(network, batched):
+def test_inversion_matches_the_textbook_loop(network, batched, native, monkeypatch):
     """In float64, because the sign of a gradient magnifies any rounding."""
+    monkeypatch.setattr(Executor, "convolves_one_by_one", native)
     loop = assembled(D.FedAvg(), network=network)
     theta, pixels = theta_of(loop), loop.test_set.pixels
     updates = loop.federation.train(theta, loop.federation.draw(0))[:3].double()
@@ -145,7 +146,7 @@ def test_inversion_matches_the_textbook_loop(network, batched):
     models, gradients = theta + updates, -updates[:, : executor.layout.trainable]
     inverter = Inverter(executor, pixels, samples=4, steps=8)
     found = inverter(models, gradients, [0, 1, 2])
-    assert inverter.batched == batched
+    assert inverter.batched == (batched and not native)
     for i in range(3):
         client = deepcopy(executor.network)
         executor.layout.load(client, models[i])

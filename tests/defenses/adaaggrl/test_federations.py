@@ -60,7 +60,7 @@ def test_cohorts_of_attackers_alone_do_not_ruin_the_model():
     def loss(defense):
         data = FederatedData(FEDERATIONS["even"], holdout=100)
         settings = {"clients_per_round": 3, "attackers_per_round": 3, "malicious_fraction": 0.5}
-        loop = assembled(defense, EB(steps=12, lr=0.15), MLP, data, **settings)
+        loop = assembled(defense, EB(lr=0.3), MLP, data, **settings)
         play(loop, 2)
         return loop.evaluate()["test_loss"]
 
