@@ -93,7 +93,7 @@ def plain_sweep(file: str) -> None:
 
 
 def sweep() -> None:
-    """Whole commands on one core, with start-up, checks, files and the report."""
+    """Whole commands with one worker, with start-up, checks, files and the report."""
     from goals import write_sites
 
     def seconds(*words) -> float:

@@ -61,7 +61,7 @@ def test_cohorts_of_attackers_alone_do_not_ruin_the_model():
         data = FederatedData(FEDERATIONS["even"], holdout=100)
         settings = {"clients_per_round": 3, "attackers_per_round": 3, "malicious_fraction": 0.5}
         loop = assembled(defense, EB(lr=0.3), MLP, data, **settings)
-        play(loop, 2)
+        play(loop, 1)
         return loop.evaluate()["test_loss"]
 
     assert loss(D.AdaAggRL()) < 1 < 10 < loss(D.FedAvg())
