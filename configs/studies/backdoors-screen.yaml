@@ -55,3 +55,6 @@ axes:
   - data: *pictures
     defense: [LASA, WeakDP]
     attack: {Mirage: *mirage, IBA: *iba}
+  - data: *pictures
+    defense: [AlignIns, DeepSight, MARS, MultiMetrics]
+    attack: {IBA: *iba}

@@ -95,11 +95,13 @@ class WeightingEnv(RoundEnv):
 
     def _earned_sizes(self) -> Tensor:
         """A newcomer is on probation, so that a new name is no advantage. So is a giant, or it
-        would decide what is usual before anything is known of it."""
+        would decide what is usual before anything is known of it. Its visits count only as far as
+        it looks clearly honest: a model that has followed it no longer shows its harm."""
         sizes = self.cohort["samples"]
         if not self.remembers:
             return sizes
-        most = sizes.quantile(0.5) * self.settings.promotion ** (self.visits - 1)
+        clear = (-self.evidence - self.settings.margin).sigmoid()
+        most = sizes.quantile(0.5) * self.settings.promotion ** (clear * (self.visits - 1))
         return sizes.minimum(most) * self.visits / (self.visits + 1)
 
     def _factors(self, admitted: Tensor, most: float) -> Tensor:

@@ -1,5 +1,6 @@
 """The default's weights, and how it fares on small federations as they come."""
 
+import pytest
 import torch
 from helpers import assembled, fit, play, rows
 from pytest import approx
@@ -30,10 +31,13 @@ def test_weights_fall_over_the_margin_and_follow_the_sizes():
     assert weights == approx([1 / 3, 2 / 3, 0])
 
 
-def test_a_large_site_earns_its_weight():
+@pytest.mark.parametrize(
+    ("score", "expected"), [(-30, [1, 1.5, 2.25, 3]), (-4, [1, 1.5**0.5, 1.5, 1.5**1.5])]
+)
+def test_a_large_site_earns_its_weight_as_far_as_it_looks_clearly_honest(score, expected):
     env = WeightingEnv(Settings())
-    rounds = [step(env, [-9] * 3, samples=[1, 1, 3])[0] for _ in range(4)]
-    assert [weights[2] / weights[0] for weights in rounds] == approx([1, 1.5, 2.25, 3])
+    rounds = [step(env, [-9, -9, score], samples=[1, 1, 3])[0] for _ in range(4)]
+    assert [weights[2] / weights[0] for weights in rounds] == approx(expected)
 
 
 def test_a_length_is_judged_by_the_shards_size_and_by_admitted_clients():

@@ -65,3 +65,15 @@ def test_cohorts_of_attackers_alone_do_not_ruin_the_model():
         return loop.evaluate()["test_loss"]
 
     assert loss(D.AdaAggRL()) < 1 < 10 < loss(D.FedAvg())
+
+
+@pytest.mark.parametrize("holdout", [100, 0])
+def test_a_site_with_half_of_the_samples_cannot_win_by_reversing_its_labels(holdout):
+    def auc(defense):
+        sites = Sites((3000, 1500, 750, 400, 200, 130, 80), bias=-4.5, shift=0.5)
+        data = FederatedData(sites, holdout=holdout)
+        loop = assembled(defense, make("LabelFlip"), MLP, data, attackers=0)
+        play(loop, 20)
+        return loop.evaluate()["test_auc"]
+
+    assert auc(D.AdaAggRL()) > auc(D.Oracle()) - 0.03
