@@ -130,9 +130,12 @@ class Inverter:
         models = self.layout.flatten(self.executor.network)[None]
         if self.batched:
             try:
+                if (most := 2 * self.group // len(self.start)) < 2:  # two groups of samples at once
+                    self._try(models)
+                    return 1
                 with measuring_memory() as used:
                     self._try(models.repeat(2, 1))
-                return capacity(used() // 2, models.device)
+                return min(most, capacity(used() // 2, models.device))
             except (RuntimeError, TypeError, AssertionError) as reason:
                 self.executor.fell_back("inversion one by one", str(reason))
                 self.batched = False

@@ -167,3 +167,12 @@ def test_a_model_from_the_hub_records_its_commit(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     with hub.downloads(False):
         assert HuggingFace("us/tiny").revision == commit
+
+
+def test_a_study_runs_several_cells_on_the_same_texts(bert, reviews, tmp_path):
+    settings = {"network": "HuggingFace", "network.name": bert, "data.dataset": "CSV"}
+    settings |= {"data.root": str(reviews), "data.dataset.length": 10, "trainer.max_epochs": 1}
+    study = tmp_path / "study.yaml"
+    study.write_text(json.dumps({"settings": settings, "axes": {"defense": ["FedAvg", "Median"]}}))
+    cli.main(["sweep", f"--config={study}", f"--out={tmp_path / 'out'}", "--workers=1"])
+    assert [summary(cell)["rounds"] for cell in (tmp_path / "out" / "cells").iterdir()] == [1, 1]

@@ -8,7 +8,7 @@ import torch
 from fl_lightning.core import hub
 from fl_lightning.core.errors import UserError
 from fl_lightning.core.migration import Tree
-from fl_lightning.data import FederatedData
+from fl_lightning.data.samples import DataSplits
 from fl_lightning.experiment.building import Experiment
 from fl_lightning.experiment.process import plain_errors
 from fl_lightning.experiment.settings import Settings
@@ -36,12 +36,12 @@ class DryRun:
     def __init__(self, download: bool, defaults: int) -> None:
         self.download = download
         self.defaults = defaults
-        self._read: dict[str, FederatedData] = {}
+        self._read: dict[str, DataSplits] = {}
         self._checked: dict[str, Checked] = {}
 
     @property
     def notes(self) -> list[str]:
-        return [note for data in self._read.values() for note in data.splits.notes]
+        return [note for splits in self._read.values() for note in splits.notes]
 
     def __call__(self, cell: Cell, begun: bool) -> Checked:
         options = [option for option in cell.options if option[0] != _SEED]
@@ -77,8 +77,8 @@ class DryRun:
         if key not in self._read:
             data.prepare_data()
             data.setup("fit")
-            self._read[key] = data
-        data.splits = self._read[key].splits
+            self._read[key] = data.splits  # as read, before a network has tokenized them
+        data.splits = self._read[key]
         data.setup("fit")
         experiment.loop.resumed = begun
         try:
