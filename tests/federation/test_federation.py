@@ -138,5 +138,5 @@ def test_no_tensor_is_leaked_by_rounds_or_by_runs():
     loop = tiny("AdaAggRL", "LMP")
     play(loop, 30)
     before = tensors()
-    play(loop, 40)
+    play(loop, 170)
     assert tensors() <= before

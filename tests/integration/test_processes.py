@@ -8,7 +8,7 @@ import pytest
 import torch
 from helpers import assert_same, fit, last, program, resume, rows, start, summary, wait_for_round
 
-ROUNDS = 14
+ROUNDS = 24
 OPTIONS = "--attack=EB", "--checkpoint.every=3", "--data.partition=Skew", "--client.batch_size=8"
 
 
@@ -39,6 +39,14 @@ def test_a_signalled_run_resumes_to_the_unbroken_one(tmp_path, unbroken, number,
         assert summary(tmp_path)["rounds"] == len(rows(tmp_path))
         assert len(list(tmp_path.glob("events*"))) == 1
     resume(tmp_path, f"--trainer.max_epochs={ROUNDS}", "--trainer.devices=1")
+    assert_unbroken(tmp_path, unbroken)
+
+
+def test_a_run_begun_on_one_rank_ends_the_same_on_two(tmp_path, unbroken):
+    fit(tmp_path, 2, *OPTIONS)
+    with start(tmp_path, ROUNDS, f"--ckpt_path={last(tmp_path)}", "--trainer.devices=2") as process:
+        output, _ = process.communicate(timeout=200)
+    assert process.returncode == 0, output
     assert_unbroken(tmp_path, unbroken)
 
 

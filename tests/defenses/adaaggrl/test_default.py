@@ -76,7 +76,7 @@ def test_the_weights_that_are_applied_are_the_environments():
     defense.env.step = lambda state: steps.append(real(state)) or steps[-1]
     ((_, result),) = play(loop, 1)
     assert result.weights.tolist() == approx(steps[0]["next", "weights"].tolist())
-    assert list(result.scalars.values())[:3] == steps[0]["action"].tolist()
+    assert list(result.scalars.values()) == [*steps[0]["action"].tolist(), 1]  # the whole step
 
 
 def test_every_exclusion_has_a_reason(tmp_path):
