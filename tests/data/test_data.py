@@ -210,7 +210,7 @@ def test_text_is_inverted_as_embeddings_and_its_padding_row_stays_zero(tmp_path)
     data = FederatedData(IMDB(length=8), str(tmp_path), clients=8, holdout=4)
     loop = assembled(D.AdaAggRL(steps=8), A.SignFlip(), partial(TextCNN, 6, 4, 0.0), data)
     result = play(loop, 2)[-1][1]
-    assert loop.defense.inverter.start.shape == (16, 8, 6)
+    assert loop.defense.inverter.match.start.shape == (16, 8, 6)
     assert result.cues["S_R"].max() > 0.3
     assert not loop.network.embedding.weight[0].any()
 

@@ -116,11 +116,11 @@ def test_finite_differences_give_the_second_derivatives():
     executor = Executor(network, Client(), samples[:8].batch(), batched=False)
     model = executor.layout.flatten(network)[None]
     exact, approximate = Inverter(executor, None, 4), Inverter(executor, None, 4)
-    problem = exact._problem(model, torch.randn_like(model))
+    problem = exact.match.problem(model, torch.randn_like(model))
     arguments = problem, torch.randn(1, 4, 6), torch.randn(1, 4, 2)
-    approximate.twice_differentiable = False
+    approximate.match.twice_differentiable = False
     for ours, theirs in zip(
-        approximate._derivatives(*arguments), exact._derivatives(*arguments), strict=True
+        approximate.match.derivatives(*arguments), exact.match.derivatives(*arguments), strict=True
     ):
         assert (ours - theirs).norm() <= 0.01 * theirs.norm()
 
@@ -135,11 +135,11 @@ def test_samples_in_groups_give_the_derivatives_of_all_at_once(text):
     executor = Executor(network, Client(), (inputs, torch.arange(8) % 2))
     models = executor.layout.flatten(network).repeat(2, 1)
     inverter = Inverter(executor, None, 7)
-    problem = inverter._problem(models, torch.randn_like(models))
-    arguments = problem, torch.randn(2, *inverter.start.shape), torch.randn(2, 7, 2)
-    at_once = inverter._derivatives(*arguments)
-    inverter.group = 3
-    torch.testing.assert_close(inverter._derivatives(*arguments), at_once)
+    problem = inverter.match.problem(models, torch.randn_like(models))
+    arguments = problem, torch.randn(2, *inverter.match.start.shape), torch.randn(2, 7, 2)
+    at_once = inverter.match.derivatives(*arguments)
+    inverter.match.group = 3
+    torch.testing.assert_close(inverter.match.derivatives(*arguments), at_once)
 
 
 def test_resnet8_has_the_sources_size_and_trains_under_the_default():

@@ -124,7 +124,12 @@ def test_rescaled_adapters_are_the_same_model_with_a_long_update(bert, reviews):
 def test_the_base_is_in_memory_once(bert, reviews):
     play(loop := text_loop(bert, reviews, D.AdaAggRL()), 1)
     executor = loop.federation.executor
-    copies = loop.network, executor.fast, executor.trainer._network, loop.defense.inverter.network
+    copies = (
+        loop.network,
+        executor.fast,
+        executor.trainer._network,
+        loop.defense.inverter.match.network,
+    )
     assert len({each.model.get_input_embeddings().weight.data_ptr() for each in copies}) == 1
 
 

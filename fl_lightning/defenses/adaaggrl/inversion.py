@@ -41,4 +41,4 @@ def invert(
         }
         return result | ({"images": inverter.pixels.restore(inputs)} if inverter.pixels else {})
 
-    return Inverted(**in_slices(inverted, updates, max(len(theta), inverter.start.numel())))
+    return Inverted(**in_slices(inverted, updates, max(len(theta), inverter.match.start.numel())))

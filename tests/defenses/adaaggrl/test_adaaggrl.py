@@ -22,7 +22,8 @@ from fl_lightning.defenses.adaaggrl import ImageNetFeatures
 from fl_lightning.defenses.adaaggrl.cues import History, Inverted
 from fl_lightning.defenses.adaaggrl.paper import weigh
 from fl_lightning.execution import Executor
-from fl_lightning.inversion.inverter import Inverter, total_variation
+from fl_lightning.inversion.inverter import Inverter
+from fl_lightning.inversion.matching import total_variation
 from fl_lightning.inversion.mmd import mmd, similarity
 from fl_lightning.networks import MLP
 
@@ -146,7 +147,7 @@ def test_inversion_matches_the_textbook_loop(network, batched, native, monkeypat
     models, gradients = theta + updates, -updates[:, : executor.layout.trainable]
     inverter = Inverter(executor, pixels, samples=4, steps=8)
     found = inverter(models, gradients, [0, 1, 2])
-    assert inverter.batched == (batched and not native)
+    assert inverter.match.batched == (batched and not native)
     for i in range(3):
         client = deepcopy(executor.network)
         executor.layout.load(client, models[i])
