@@ -43,7 +43,7 @@ axes:
     Blend: {<<: *matched, attack.trigger: Blend, attack.scale: 1}
     DBA: {<<: *matched, attack.trigger: DBA, attack.scale: 1}
     EdgeCase: {<<: *matched, attack.trigger: EdgeCase, attack.scale: 1, model.attackers_per_round: 2}
-    TargetedFlip: {attack: TargetedFlip, attack.source: 6, attack.target: 0, attack.scale: 4, model.attackers_per_round: 2}
+    TargetedFlip: {attack: TargetedFlip, attack.source: 6, attack.target: 0, attack.share: 0.5, attack.scale: 5, model.attackers_per_round: 2}
     A3FL: {attack: Backdoor, attack.trigger: A3FL, attack.share: 0.15}
     Mirage: {attack: Backdoor, attack.trigger: Mirage, attack.share: 0.15}
     IBA: {attack: Backdoor, attack.trigger: IBA, attack.trigger.start: 0.05, attack.epochs: 4, attack.share: 0.3, model.attackers_per_round: 2}

@@ -1,6 +1,6 @@
 """Training that attackers do for their own ends."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -10,6 +10,7 @@ from fl_lightning.attacks.base import Knowledge
 from fl_lightning.attacks.context import Context
 from fl_lightning.client import Client
 from fl_lightning.core import geometry
+from fl_lightning.data import Samples
 from fl_lightning.execution import Executor, Job
 
 
@@ -31,13 +32,8 @@ def finite_training(executor: Executor, theta: Tensor, jobs: Sequence[Job]) -> T
     return updates
 
 
-def relabelled_training(
-    context: Context, known: Knowledge, relabel: Callable[[Tensor], Tensor]
-) -> Tensor:
-    """The attackers' updates from their usual training, on other labels."""
-    jobs = []
-    for client in known.attackers:
-        shard = context.shard(client)
-        relabelled = replace(shard, labels=relabel(shard.labels))
-        jobs.append(context.job(relabelled, client, known.index, known.seed))
+def training_on(context: Context, known: Knowledge, shards: Sequence[Samples]) -> Tensor:
+    """The attackers' updates from their usual training, on these shards in the place of theirs."""
+    pairs = zip(shards, known.attackers, strict=True)
+    jobs = [context.job(shard, client, known.index, known.seed) for shard, client in pairs]
     return context.executor.train(known.theta, jobs)[:, : known.own.shape[1]]

@@ -217,6 +217,20 @@ def test_a_targeted_flip_is_judged_on_its_source_class():
     assert attack.success(predict, loop.test_set) == pytest.approx(math.ceil(count / 2) / count)
 
 
+@pytest.mark.parametrize("share", [0, 0.5, 1])
+def test_a_targeted_flip_fills_its_share_with_the_attackers_samples_of_the_class(share):
+    loop = federation(attack := A.TargetedFlip(3, 7, share=share))
+    context = attack.context
+    shard, pool = context.shard(context.attackers[0]), context.pooled_data(None)
+    flipped = attack._shard(context.attackers[0], 0)
+    victims = pool.inputs[pool.labels == 3].flatten(1)
+    among = (flipped.inputs.flatten(1)[:, None] == victims).all(2).any(1)
+    assert round(share * len(shard)) <= among.sum()
+    assert among.sum() <= round(share * len(shard)) + (shard.labels == 3).sum()
+    assert torch.equal(flipped.labels, shard.labels.where(~among, 7))
+    assert (loop.federation.shards.samples.labels == 3).any()
+
+
 def test_attackers_strike_every_few_rounds():
     loop = federation(A.Backdoor(), attack_start=1, attack_every=3)
     assert [sum(plan.malicious) for plan, _ in play(loop, 6)] == [0, 2, 0, 0, 2, 0]

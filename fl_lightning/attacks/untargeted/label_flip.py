@@ -1,9 +1,11 @@
 """Label flipping, as in Blades (Li et al. 2024)."""
 
+from dataclasses import replace
+
 from torch import Tensor
 
 from fl_lightning.attacks.base import Attack, Knowledge
-from fl_lightning.attacks.training import relabelled_training
+from fl_lightning.attacks.training import training_on
 
 
 class LabelFlip(Attack):
@@ -12,4 +14,7 @@ class LabelFlip(Attack):
     needs_classes = True
 
     def craft(self, known: Knowledge) -> Tensor:
-        return relabelled_training(self.context, known, lambda y: self.context.classes - 1 - y)
+        last = self.context.classes - 1
+        shards = map(self.context.shard, known.attackers)
+        flipped = [replace(shard, labels=last - shard.labels) for shard in shards]
+        return training_on(self.context, known, flipped)
