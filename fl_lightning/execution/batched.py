@@ -20,6 +20,7 @@ from fl_lightning.execution.schedules import scheduled_optimizer
 from fl_lightning.execution.serial import Job, worker
 
 _BATCHED_STEP = 5  # what a tiny network's step costs under vmap, in steps of one client alone
+_TRIAL_BYTES = 2**22  # of inputs, at most, in a client's trial step
 
 
 class Unbatchable(Exception):
@@ -171,15 +172,18 @@ class BatchedTrainer:
 
     def _try(self, theta: Tensor, example: Batch) -> int:
         """Take a step for two clients, to learn whether it can be done and how many would fit."""
+        inputs, labels = example
+        count = min(len(inputs), max(2, _TRIAL_BYTES // inputs[0].nbytes))
+        batches = (torch.stack([part[:count]] * 2) for part in (inputs, labels))
         try:
             before = self._attributes()
             with measuring_memory() as used:
-                self._step(*self._start(theta, 2), *(torch.stack([part, part]) for part in example))
+                self._step(*self._start(theta, 2), *batches)
             if self._attributes() != before:
                 raise Unbatchable("the client keeps something on itself between steps")
         except Exception as error:  # one by one, a true fault shows again with its own traceback
             raise Unbatchable(str(error).partition("\n")[0]) from error
-        return capacity(used() // 2, theta.device)
+        return capacity(used() // 2 * len(inputs) // count, theta.device)
 
     def _attributes(self) -> bytes:
         client = self.module.client
