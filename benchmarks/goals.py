@@ -77,6 +77,8 @@ def cases(root: str, table: Path, pictures: Path) -> dict[str, Case]:
         "MLP on six sites, one thread": Case(sites | {"defense": "FedAvg"}, both, 40),
         "The same under `AdaAggRL`": Case(sites, both, 40, 2.5),
         "The same with Adam": Case(sites | adam | {"defense": "FedAvg"}, both, 40),
+        "CNN, width 64": Case(fashion, both, 3),
+        "The same CNN under `AdaAggRL`": Case(fashion | {"defense": "AdaAggRL"}, both, 3),
         "CNN, width 8": Case(fashion | {"network.width": 8}, both, 7),
         "CNN, width 16, Adam": Case(fashion | adam | {"network.width": 16}, both, 5),
         "CNN with dropout, two clients": Case(
