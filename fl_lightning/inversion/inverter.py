@@ -96,9 +96,9 @@ class Inverter:
         models = self.layout.flatten(self.executor.network)[None]
         if self.match.batched:
             try:
-                if (
-                    most := 2 * self.match.group // len(self.match.start)
-                ) < 2:  # two groups of samples at once
+                in_two_groups = 2 * self.match.group // len(self.match.start)
+                most = min(in_two_groups, capacity(models.nbytes, models.device))
+                if most < 2:
                     self._try(models)
                     return 1
                 with measuring_memory() as used:

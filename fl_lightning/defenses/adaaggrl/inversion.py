@@ -1,5 +1,6 @@
 """From the updates to samples, and from those to features."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -13,6 +14,7 @@ from fl_lightning.inversion.inverter import Inverter
 
 MOST_FEATURES = 1024  # of a sample, that a client's history keeps
 _MOST_SAMPLES = 256  # of an update, that are compared; the cost grows with their square
+_MOST_PIXELS = 80  # along a side of the pictures that are kept, to be looked at
 _INPUTS_AT_ONCE = 2**18  # numbers, for the feature network
 
 
@@ -39,6 +41,9 @@ def invert(
             "similarity": found.similarity,
             "features": vectors.unflatten(0, inputs.shape[:2]),
         }
-        return result | ({"images": inverter.pixels.restore(inputs)} if inverter.pixels else {})
+        if inverter.pixels:
+            stride = math.ceil(max(inputs.shape[-2:]) / _MOST_PIXELS)
+            result["images"] = inverter.pixels.restore(inputs[..., ::stride, ::stride])
+        return result
 
     return Inverted(**in_slices(inverted, updates, max(len(theta), inverter.match.start.numel())))
