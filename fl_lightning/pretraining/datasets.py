@@ -1,6 +1,7 @@
 """Generated data of many kinds, divided between clients of many kinds."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +10,10 @@ from torch.nn.functional import affine_grid, avg_pool2d, grid_sample
 
 from fl_lightning.data import IID, Dirichlet, Samples, Shards, Skew
 from fl_lightning.data.samples import DataSplits
+
+
+def pick(rng: Generator, *choices: object) -> Any:
+    return choices[rng.integers(len(choices))]
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:

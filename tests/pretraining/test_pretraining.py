@@ -17,7 +17,10 @@ from fl_lightning.pretraining.agent_training import cost, train_agent
 from fl_lightning.pretraining.episodes import rounds_of
 from fl_lightning.pretraining.paper import command as paper_command
 from fl_lightning.pretraining.paper import recording as paper_recording
+from fl_lightning.pretraining.recording import recording
+from fl_lightning.pretraining.scenarios import THEMES, Theme
 from fl_lightning.pretraining.scorer_fitting import fit_scorer
+from fl_lightning.pretraining.transformer import Transformer
 
 
 def episode(rounds=5, clients=4):
@@ -60,6 +63,23 @@ def test_train_policy_writes_a_policy_that_a_run_starts_from(tmp_path, monkeypat
     storage.save({"policy": {}}, file)
     with pytest.raises(UserError, match="no policy that fits"):
         assembled(D.AdaAggRL(policy=str(file)))
+
+
+@pytest.mark.parametrize("theme", Theme)
+def test_each_theme_records_its_rounds(theme, tmp_path):
+    source = Small(2000).read(None)
+    visits = recording(THEMES.index(theme), source, tmp_path, 1)["visits"]
+    assert set(CUES) < set(visits)
+    assert visits["length"].isfinite().all()
+
+
+def test_adapters_start_as_the_pretrained_model_and_alone_train_with_the_head():
+    network, words = Transformer((6,), 20, 2), torch.arange(12).view(2, 6)
+    before = network(words)
+    network.adapt(4, trains_a=False)
+    assert torch.equal(network(words), before)
+    trained = sum(weight.numel() for weight in network.parameters() if weight.requires_grad)
+    assert trained == 2 * 2 * 32 * 4 + 33 * 2
 
 
 def test_the_published_agent_learns_the_action_that_the_recorded_tries_reward():

@@ -42,7 +42,7 @@ class Settings:
     threshold: float = 6.0
     longest: float = 5.0
     growth: float = 3.0
-    promotion: float = 1.5
+    promotion: float = 2.0
     ruin: float = 2.0
     setback: float = 1.05
 

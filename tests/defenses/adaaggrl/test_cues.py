@@ -45,6 +45,20 @@ def test_the_foreign_part_is_what_a_ridge_regression_leaves(shape):
     assert torch.allclose(eye - basis.T @ basis, ridge * (rows.T @ rows + ridge * eye).inverse())
 
 
+def test_an_embeddings_foreign_part_is_that_of_a_linear_layer_on_one_hot_words():
+    words = T([0, 0, 0, 1, 2, 2, 3])
+    change = torch.randn(2, 4, 3, generator=generator(0))
+    basis = foreign._basis(torch.eye(4)[words], 0.1)
+    part, _ = foreign._of_rare_words(words.bincount(), 0.1, change)
+    assert torch.allclose(part.mT, foreign._outside(basis, 3, change.mT)[0], atol=1e-5)
+
+
+def test_an_update_of_one_unseen_word_is_more_concentrated_than_one_of_four():
+    change = T([[9.0, 0, 0, 0, 1], [0, 1, 1, 1, 1]])[..., None]
+    _, concentration = foreign._of_rare_words(T([1000, 0, 0, 0, 0]), 1e-6, change)
+    assert concentration.exp().tolist() == approx([1, 0.5], abs=1e-3)
+
+
 def test_a_convolutions_rows_are_its_patches():
     inputs = torch.randn(2, 3, 7, 6, generator=generator(0))
     rows = foreign._rows(torch.nn.Conv2d(3, 1, (3, 2), 2, (1, 0)), inputs, 1000, generator(0))
@@ -53,13 +67,22 @@ def test_a_convolutions_rows_are_its_patches():
 
 
 def test_a_client_who_descends_pushes_back_and_one_who_climbs_does_not():
-    directions = Directions(recent=8)
+    directions = Directions(recent=8, memory=10)
     goals = T([[5.0, 0], [0, -7]])
     for theta in (T([0.0, 0]), T([1.0, 2])):
         updates = (goals - theta) * T([[1], [-1]])
         cues = directions.cues(updates, updates, theta, [3, 4])
     assert cues["restoring"].tolist() == approx([-1, 1])
     assert cues["twin"].tolist() == [0, 0]  # they point apart
+
+
+def test_what_two_clients_always_add_builds_up_while_the_rest_cancels():
+    directions = Directions(recent=8, memory=10)
+    for sign in (1, -1):
+        foreign = T([[0.6, 0.8 * sign, 0], [0.6, 0, 0.8 * sign]])
+        cues = directions.cues(foreign, foreign, torch.zeros(3), [3, 4])
+    assert cues["foreign_twin"].tolist() == approx([0.36] * 2, abs=0.01)
+    assert cues["lasting_twin"].tolist() == approx([1.14**2 / (1.14**2 + 0.08**2)] * 2, abs=1e-3)
 
 
 def test_a_sketch_keeps_distances():

@@ -31,9 +31,7 @@ def test_weights_fall_over_the_margin_and_follow_the_sizes():
     assert weights == approx([1 / 3, 2 / 3, 0])
 
 
-@pytest.mark.parametrize(
-    ("score", "expected"), [(-30, [1, 1.5, 2.25, 3]), (-4, [1, 1.5**0.5, 1.5, 1.5**1.5])]
-)
+@pytest.mark.parametrize(("score", "expected"), [(-30, [1, 2, 3, 3]), (-4, [1, 2**0.5, 2, 2**1.5])])
 def test_a_large_site_earns_its_weight_as_far_as_it_looks_clearly_honest(score, expected):
     env = WeightingEnv(Settings())
     rounds = [step(env, [-9, -9, score], samples=[1, 1, 3])[0] for _ in range(4)]

@@ -21,12 +21,14 @@ class Directions(Stateful):
 
     stateful = ("origin", "previous", "last")
 
-    def __init__(self, recent: int) -> None:
+    def __init__(self, recent: int, memory: int) -> None:
         self.recent = recent
+        self.fading = 1 - 1 / memory
         self.origin: Tensor | None = None
         self.previous: Tensor | None = None
-        # For each client, the latest last: its update, that one's foreign part, and the model.
-        self.last: dict[int, Tensor] = {}
+        # For each client, the latest last: in bfloat16 its update, that one's foreign part and
+        # its lasting foreign part; and the model, which the clients of one round share.
+        self.last: dict[int, tuple[Tensor, Tensor]] = {}
 
     def cues(self, updates: Tensor, foreign: Tensor, theta: Tensor, clients: list[int]) -> Cues:
         """The updates become their senders' last ones."""
@@ -36,15 +38,14 @@ class Directions(Stateful):
 
         def beside_the_past(some: slice) -> Cues:
             own = updates[some]
-            now = torch.stack([own, foreign[some], theta.expand_as(own)], 1)
-            last = self._replace(clients[some], now)
+            last, last_theta = self._replace(clients[some], own, foreign[some], theta)
             return {
                 "progress": cosines(own, (theta - origin)[None]),
                 "momentum": cosines(own, (theta - previous)[None]),
                 "growth": cosines(own, theta[None]),
                 "steadiness": cosines(own, last[:, 0]),
                 # Whoever descends a loss, on any data, pushes back against the model's move.
-                "restoring": cosines(own - last[:, 0], theta - last[:, 2]),
+                "restoring": cosines(own - last[:, 0], theta - last_theta),
                 "length_change": log_norms(own) - log_norms(last[:, 0]),
                 "foreign_steadiness": cosines(foreign[some], last[:, 1]),
             }
@@ -54,19 +55,27 @@ class Directions(Stateful):
         cues |= {"peers": with_peers(updates), "foreign_peers": with_peers(foreign)}
         return cues | self._twins(updates, foreign, clients)
 
-    def _replace(self, clients: list[int], now: Tensor) -> Tensor:
-        """Remember `now`, and return what was remembered before, or NaN."""
-        unknown = torch.full_like(now[0], torch.nan)
-        last = torch.stack([self.last.pop(client, unknown) for client in clients])
-        self.last |= {client: own.clone() for client, own in zip(clients, now, strict=True)}
-        return last
+    def _replace(
+        self, clients: list[int], updates: Tensor, foreign: Tensor, theta: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Remember these, and return what was remembered before, or NaN."""
+        unknown = theta.new_full((3, len(theta)), torch.nan), torch.full_like(theta, torch.nan)
+        sent, models = zip(*(self.last.pop(client, unknown) for client in clients), strict=True)
+        last = torch.stack(sent).float()
+        # What a client always adds, however little, builds up here, while its noise cancels.
+        lasting = normalize(foreign, eps=TINY) + self.fading * last[:, 2].nan_to_num(0)
+        now = torch.stack([updates, foreign, lasting], 1).bfloat16()
+        self.last |= {k: (own.clone(), theta) for k, own in zip(clients, now, strict=True)}
+        return last, torch.stack(models)
 
     def _twins(self, updates: Tensor, foreign: Tensor, clients: list[int]) -> Cues:
         recent = list(self.last)[-self.recent :]
-        others = torch.stack([self.last[client] for client in recent])
+        others = torch.stack([self.last[client][0] for client in recent]).float()
         itself = torch.tensor([[client == other for other in recent] for client in clients])
+        lasting = torch.stack([self.last[client][0][2] for client in clients]).float()
         return {
             "twin": _nearest(updates, others[:, 0], itself),
+            "lasting_twin": _nearest(lasting, others[:, 2], itself),
             "foreign_twin": _nearest(foreign, others[:, 1], itself),
             "own_twin": _nearest(
                 _centred_on(foreign, others[:, 1]), _centred_on(others[:, 1], others[:, 1]), itself

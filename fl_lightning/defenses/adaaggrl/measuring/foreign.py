@@ -3,7 +3,11 @@
 A layer's update is a sum of outer products with that layer's inputs, so its rows span what the
 client trained on. With C the inputs' second moment on the server's samples, the *foreign part* of
 an update ΔW is ΔW · λ(C + λI)⁻¹: what is left when the usual inputs' directions are taken out.
+An embedding's inputs are one-hot, so its C is diagonal: how often each word occurs.
 """
+
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +19,7 @@ from fl_lightning.defenses.adaaggrl.settings import Settings
 from fl_lightning.execution import Executor
 
 _Layer = nn.Linear | nn.Conv1d | nn.Conv2d
+_Inverse = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 def _rows(layer: _Layer, inputs: Tensor, count: int, draw: torch.Generator) -> Tensor:
@@ -49,7 +54,7 @@ class ForeignParts:
         named = [
             (f"{name}.weight".lstrip("."), layer)
             for name, layer in executor.network.named_modules()
-            if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d)
+            if isinstance(layer, _Layer | nn.Embedding)
             and getattr(layer, "groups", 1) == 1
             and max(getattr(layer, "dilation", [1])) == 1
             and getattr(layer, "padding", 0) != "same"
@@ -57,12 +62,15 @@ class ForeignParts:
         named = [pair for pair in named if pair[0] in self.layout.spans]
         places = torch.linspace(0, len(named) - 1, min(len(named), settings.layers)).round().long()
         chosen = {named[place][1]: named[place][0] for place in places}
-        self.bases: dict[str, Tensor] = {}
+        self.inverses: dict[str, _Inverse] = {}
 
-        def note(layer: _Layer, given: tuple[Tensor, ...]) -> None:
-            if given:
-                rows = _rows(layer, given[0].float(), settings.rows, draw)
-                self.bases[chosen[layer]] = _basis(rows, settings.ridge)
+        def note(layer: _Layer | nn.Embedding, given: tuple[Tensor, ...]) -> None:
+            if given and isinstance(layer, nn.Embedding):
+                counts = given[0].flatten().bincount(minlength=layer.num_embeddings)
+                self.inverses[chosen[layer]] = partial(_of_rare_words, counts, settings.ridge)
+            elif given and not isinstance(layer, nn.Embedding):
+                basis = _basis(_rows(layer, given[0].float(), settings.rows, draw), settings.ridge)
+                self.inverses[chosen[layer]] = partial(_outside, basis, settings.rows)
 
         hooks = [layer.register_forward_pre_hook(note) for layer in chosen]
         try:
@@ -78,18 +86,31 @@ class ForeignParts:
         and of how few inputs make it up; and a sketch of those parts' directions."""
         width = self.settings.sketch
         tensors = self.layout.views(directions)
-        figures = [directions.new_zeros(len(directions), 2)] * (not self.bases)
+        figures = [directions.new_zeros(len(directions), 2)] * (not self.inverses)
         sketches = directions.new_zeros(len(directions), width)
-        for name, basis in self.bases.items():
+        for name, inverse in self.inverses.items():
             change = tensors[name].flatten(2)
-            foreign = change - change @ basis.T @ basis
+            foreign, concentration = inverse(change)
             share = ((foreign * change).sum((1, 2)).clamp_min(0) + TINY).log() / 2
-            unit = normalize(foreign.flatten(1), eps=TINY)
-            few = unit.view_as(foreign)[:, : self.settings.rows]
-            figures.append(torch.stack([share - log_norms(change), log_norms(few @ few.mT)], 1))
-            sketch = geometry.sketch(unit, width)
+            figures.append(torch.stack([share - log_norms(change), concentration], 1))
+            sketch = geometry.sketch(normalize(foreign.flatten(1), eps=TINY), width)
             sketches += pad(sketch, (0, width - sketch.shape[1])).roll(len(figures), 1)
         return torch.stack(figures, 1), sketches
+
+
+def _outside(basis: Tensor, rows: int, change: Tensor) -> tuple[Tensor, Tensor]:
+    """The foreign parts of a layer's updates, and the logarithm of how few inputs make each up."""
+    foreign = change - change @ basis.T @ basis
+    few = normalize(foreign.flatten(1), eps=TINY).view_as(foreign)[:, :rows]
+    return foreign, log_norms(few @ few.mT)
+
+
+def _of_rare_words(counts: Tensor, share: float, change: Tensor) -> tuple[Tensor, Tensor]:
+    """The same for an embedding, whose words occur `counts` times in the server's samples."""
+    ridge = share * counts.sum() / counts.count_nonzero()
+    foreign = change * (ridge / (counts + ridge))[:, None]
+    by_word = normalize(foreign.norm(dim=2), eps=TINY)
+    return foreign, log_norms(by_word.square())
 
 
 def _basis(rows: Tensor, share: float) -> Tensor:

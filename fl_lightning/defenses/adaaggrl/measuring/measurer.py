@@ -40,7 +40,7 @@ GROUPS = {
     "has an implausible length or shape": (
         "length length_change density peak first_layer last_layer imbalance"
     ),
-    "is too like another client's": "twin foreign_twin own_twin",
+    "is too like another client's": "twin foreign_twin own_twin lasting_twin",
     "was trained on inputs unlike everybody's": (
         "foreign foreign_first foreign_most foreign_last concentration concentration_first "
         "foreign_peers foreign_steadiness"
@@ -60,7 +60,7 @@ class Measurer(Stateful):
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.directions = Directions(settings.recent)
+        self.directions = Directions(settings.recent, settings.memory)
 
     def __call__(self, server: Server, updates: Tensor, round: Round) -> TensorDict:
         """The facts, and the cues but the paper's four. What cannot be measured is NaN."""
