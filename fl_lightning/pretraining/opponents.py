@@ -1,26 +1,14 @@
 """The attacks that the default is fitted against.
 
-Left out, so that they can test it: DBA, Mirage, Neurotoxin, 3DFed, ROP, Sparse, MinSum, LineSearch
-and Camouflage.
+Left out, so that they can test it: DBA, Mirage, Neurotoxin, 3DFed, ROP, Sparse, MinSum, LineSearch,
+Probe and Camouflage.
 """
 
 from numpy.random import Generator
-from torch import Tensor
 
 from fl_lightning import attacks
-from fl_lightning.attacks import Attack, Knowledge, backdoor
+from fl_lightning.attacks import Attack, backdoor
 from fl_lightning.pretraining.datasets import log_uniform, pick
-
-
-class Diluted(attacks.Probe):
-    """Goes a fixed share of `Probe`'s way, since a recording has no defence to ask."""
-
-    def __init__(self, aim: Attack, share: float) -> None:
-        super().__init__(aim)
-        self.share = share
-
-    def craft(self, known: Knowledge) -> Tensor:
-        return known.own + self.share * self.way(known)
 
 
 def any_backdoor(rng: Generator, kind: str, classes: int) -> Attack:

@@ -23,7 +23,7 @@ from fl_lightning.federation.sampling import Cohorts
 from fl_lightning.networks import CNN, MLP, TextCNN
 from fl_lightning.pretraining import datasets
 from fl_lightning.pretraining.datasets import log_uniform, pick
-from fl_lightning.pretraining.opponents import Diluted, any_attack, any_backdoor
+from fl_lightning.pretraining.opponents import any_attack, any_backdoor
 from fl_lightning.pretraining.transformer import Transformer
 from fl_lightning.tasks import Classification, Regression
 
@@ -53,7 +53,6 @@ class Theme(Enum):
     FINE_TUNING = auto()  # of a transformer, mostly with LoRA
     WORDS = auto()
     MAJORITIES = auto()  # of attackers
-    DILUTED = auto()  # attackers send a mix of honest and poisoned updates
 
 
 THEMES = (
@@ -67,7 +66,6 @@ THEMES = (
     *[Theme.FINE_TUNING] * 160,
     *[Theme.WORDS] * 60,
     *[Theme.MAJORITIES] * 60,
-    *[Theme.DILUTED] * 60,
 )
 _KIND_OF = {
     Theme.UNLIKE_SITES: "table",
@@ -82,7 +80,6 @@ _MORE_BACKDOORS = {
     Theme.BACKDOORS: 2 / 3,
     Theme.FINE_TUNING: 0.4,
     Theme.WORDS: 0.4,
-    Theme.DILUTED: 0.6,
 }
 
 
@@ -199,8 +196,6 @@ def scenario(number: int, source: DataSplits, defense: Defense) -> Scenario:
         noise = pick(rng, 0, 0, 0, rng.uniform(0.3, 1.5)) * (
             not isinstance(attack, attacks.Backdoor)
         )
-        if theme is Theme.DILUTED and attack:
-            attack = Diluted(attack, rng.uniform(0.2, 0.6))
         cohorts = _cohorts(rng, len(shards), number, theme)
         if theme is Theme.FEW_SMALL_SITES and number % 3 == 0:
             attack = None

@@ -46,15 +46,10 @@ class Probe(Attack):
     def success(self, predict: Callable[[Samples], Tensor], test: Samples) -> float | None:
         return self.aim.success(predict, test)
 
-    def way(self, known: Knowledge) -> Tensor:
-        """From each attacker's honest update towards its harmful one."""
+    def craft(self, known: Knowledge) -> Tensor:
         way = self.aim.craft(known) - known.own
         reach = geometry.clip_factors(geometry.norms(way), 3 * geometry.norms(known.own))
-        return way * reach.to(way)[:, None]
-
-    def craft(self, known: Knowledge) -> Tensor:
-        way = self.way(known)
-        accepted = way.new_zeros(known.m, 1)
+        way, accepted = way * reach.to(way)[:, None], way.new_zeros(known.m, 1)
         for probe in range(1, self.probes + 1):
             tried = accepted + 0.5**probe
             accepted = tried.where(known.preview(known.own + tried * way)[:, None] >= 0.5, accepted)

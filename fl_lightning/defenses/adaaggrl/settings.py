@@ -23,8 +23,9 @@ class Settings:
         threshold: The agent's highest threshold, in log-odds. Its lowest is the negative.
         longest: The agent's highest limit on length, as a multiple of the usual one.
         growth: The most that the usual length may grow from one round to the next.
-        promotion: A client weighs at most as the median one at first, and this many times more
-            with each visit.
+        probation: At first a client weighs at most as this share of a cohort of median clients,
+            or as one of them.
+        promotion: How many times more it may weigh with each visit.
         ruin: A step that multiplies the holdout's loss by more than this is shortened.
         setback: The most that the shortened step may multiply it by.
     """
@@ -42,6 +43,7 @@ class Settings:
     threshold: float = 6.0
     longest: float = 5.0
     growth: float = 3.0
+    probation: float = 0.25
     promotion: float = 2.0
     ruin: float = 2.0
     setback: float = 1.05

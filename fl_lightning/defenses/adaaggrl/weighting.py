@@ -101,7 +101,8 @@ class WeightingEnv(RoundEnv):
         if not self.remembers:
             return sizes
         clear = (-self.evidence - self.settings.margin).sigmoid()
-        most = sizes.quantile(0.5) * self.settings.promotion ** (clear * (self.visits - 1))
+        at_first = sizes.quantile(0.5) * max(1, self.settings.probation * len(sizes))
+        most = at_first * self.settings.promotion ** (clear * (self.visits - 1))
         return sizes.minimum(most) * self.visits / (self.visits + 1)
 
     def _factors(self, admitted: Tensor, most: float) -> Tensor:

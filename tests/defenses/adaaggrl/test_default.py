@@ -38,6 +38,11 @@ def test_a_large_site_earns_its_weight_as_far_as_it_looks_clearly_honest(score, 
     assert [weights[2] / weights[0] for weights in rounds] == approx(expected)
 
 
+def test_a_new_giant_weighs_as_a_quarter_of_a_cohort_of_median_clients():
+    weights, _ = step(WeightingEnv(Settings()), [-9] * 12, samples=[1] * 10 + [2, 100])
+    assert weights == approx([1 / 15] * 10 + [2 / 15, 3 / 15])
+
+
 def test_a_length_is_judged_by_the_shards_size_and_by_admitted_clients():
     env = WeightingEnv(Settings())
     scores = [-9, -9, -9, -9, 9, 9, 9]
