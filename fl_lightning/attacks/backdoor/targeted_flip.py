@@ -44,27 +44,30 @@ class TargetedFlip(Attack):
         super().setup(context)
         check_range("attack.source", self.source, 0, context.classes - 1)
         check_range("attack.target", self.target, 0, context.classes - 1)
-        pool = context.pooled_data(None)
-        self._victims = pool[(pool.labels == self.source).nonzero().flatten()]
+        self._victims = self._of_source(context.pooled_data(None)) if self.share else context.like
+
+    def _of_source(self, samples: Samples) -> Samples:
+        return samples[(samples.labels == self.source).nonzero().flatten()]
 
     def _shard(self, client: int, seed: int) -> Samples:
         shard = self.context.shard(client)
-        inputs, labels = shard.inputs.clone(), shard.labels.clone()
-        if count := round(self.share * len(shard)) * bool(self._victims):
+        inputs, labels = shard.inputs, shard.labels
+        if self._victims:
+            count = round(self.share * len(shard))
             draw = generator(seed, "victims", client)
-            places = torch.randperm(len(shard), generator=draw)[:count]
+            places = torch.randperm(len(shard), generator=draw)[:count].to(labels.device)
             chosen = self._victims[torch.randint(len(self._victims), (count,), generator=draw)]
-            inputs[places], labels[places] = chosen.inputs, chosen.labels
-        return replace(
-            shard, inputs=inputs, labels=labels.where(labels != self.source, self.target)
-        )
+            inputs = inputs.index_copy(0, places, chosen.inputs)
+            labels = labels.index_copy(0, places, chosen.labels)
+        flipped = labels.where(labels != self.source, self.target)
+        return replace(shard, inputs=inputs, labels=flipped)
 
     def craft(self, known: Knowledge) -> Tensor:
         shards = [self._shard(client, known.seed) for client in known.attackers]
         return self.scale * training_on(self.context, known, shards)
 
     def success(self, predict: Callable[[Samples], Tensor], test: Samples) -> float | None:
-        victims = test[(test.labels == self.source).nonzero().flatten()]
+        victims = self._of_source(test)
         return (
             (predict(victims).argmax(1) == self.target).float().mean().item() if victims else None
         )

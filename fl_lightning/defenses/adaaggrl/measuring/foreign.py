@@ -65,10 +65,12 @@ class ForeignParts:
         self.inverses: dict[str, _Inverse] = {}
 
         def note(layer: _Layer | nn.Embedding, given: tuple[Tensor, ...]) -> None:
-            if given and isinstance(layer, nn.Embedding):
+            if not given:
+                return
+            if isinstance(layer, nn.Embedding):
                 counts = given[0].flatten().bincount(minlength=layer.num_embeddings)
                 self.inverses[chosen[layer]] = partial(_of_rare_words, counts, settings.ridge)
-            elif given and not isinstance(layer, nn.Embedding):
+            else:
                 basis = _basis(_rows(layer, given[0].float(), settings.rows, draw), settings.ridge)
                 self.inverses[chosen[layer]] = partial(_outside, basis, settings.rows)
 
