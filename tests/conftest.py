@@ -1,4 +1,3 @@
-import gc
 import os
 
 import torch
@@ -12,13 +11,3 @@ torch.set_num_threads(1)
 def pytest_collection_modifyitems(items):
     """The sweeps take longest; begun last, they would leave the other worker idle."""
     items.sort(key=lambda item: item.path.name != "test_studies.py")
-
-
-def pytest_collection_finish():
-    """Or each full collection would walk through all that the libraries have imported."""
-    gc.collect()
-    gc.freeze()
-
-
-def pytest_sessionfinish():
-    gc.unfreeze()
